@@ -1,11 +1,5 @@
-import type { CommandEvents } from "./events/commands.ts";
-import type { ConfigEvents } from "./events/config.ts";
-import type { DaemonEvents } from "./events/daemon.ts";
-import type { McpEvents } from "./events/mcp.ts";
-import type { OperationsEvents } from "./events/operations.ts";
 import type { ProcessEvents } from "./events/process.ts";
 import type { RunEvents } from "./events/run.ts";
-import type { ServingEvents } from "./events/serving.ts";
 
 export const LEVELS = ["debug", "info", "warn", "error"] as const;
 export type Level = (typeof LEVELS)[number];
@@ -14,14 +8,7 @@ export type Level = (typeof LEVELS)[number];
  * Each event's name and fields, for the log, the stored trace, SSE and metrics.
  * Prompts and tool content go only in a field named `content`, which the log leaves out unless asked.
  */
-type Vocabulary = RunEvents &
-  ProcessEvents &
-  McpEvents &
-  ConfigEvents &
-  CommandEvents &
-  DaemonEvents &
-  OperationsEvents &
-  ServingEvents;
+type Vocabulary = RunEvents & ProcessEvents;
 type EventName = keyof Vocabulary;
 
 /** Where in the work an event happened. */

@@ -1,4 +1,0 @@
-export interface ConfigEvents {
-  "config.invalid": { problems: readonly string[] };
-  "config.warn": { detail: string };
-}
