@@ -1,5 +1,6 @@
 import type { AgentConfig } from "../config/config.ts";
-import type { Command, PeerSpec, ServerSpec } from "../net/remote.ts";
+import type { Command } from "../process/command.ts";
+import type { PeerSpec, ServerSpec } from "../tools/spec.ts";
 import { sha256 } from "../util/hash.ts";
 import { canonicalJson } from "../util/json.ts";
 import type { Mask } from "../util/secrets.ts";

@@ -1,18 +1,11 @@
 import type { Expression } from "../expressions/expression.ts";
 import type { ModelEndpoint } from "../model/spec.ts";
-import type {
-  NamedCommand,
-  NotifyTarget,
-  OffLimits,
-  PeerSpec,
-  Remote,
-  ServerSpec,
-  Shell,
-  Template,
-} from "../net/remote.ts";
-import type { Input, Limits, Role, RunStatus } from "../runs/run.ts";
+import type { Remote, Template } from "../net/remote.ts";
+import type { OffLimits } from "../process/command.ts";
+import type { Input, Limits, NotifyTarget, Role, RunStatus } from "../runs/run.ts";
 import type { Grouping } from "../runs/spending.ts";
 import type { Level } from "../telemetry/event.ts";
+import type { NamedCommand, PeerSpec, ServerSpec, Shell } from "../tools/spec.ts";
 import type { Trigger } from "../triggers/trigger.ts";
 import type { Json, JsonObject } from "../util/json.ts";
 import type { LoadedWorkflow } from "../workflow/load.ts";

@@ -1,5 +1,5 @@
-import type { Sandbox } from "../net/remote.ts";
 import type { Environment } from "../util/environment.ts";
+import type { Sandbox } from "./command.ts";
 
 /** Makes the static link report a missing symbol, in every role. */
 const FOR_KEEPERS = ["STATIC_TRACE_DLSYM"];

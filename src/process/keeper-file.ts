@@ -1,6 +1,6 @@
 import { fstatSync, ftruncateSync, readSync, writeSync } from "node:fs";
-import type { Command, OffLimits } from "../net/remote.ts";
 import { parseJson } from "../util/json.ts";
+import type { Command, OffLimits } from "./command.ts";
 import type { Kernel } from "./sandbox/kernel.ts";
 
 // A supervisor and its keeper share one file in memory. It takes the order down and the report up, so that

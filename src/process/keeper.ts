@@ -1,9 +1,9 @@
 import { existsSync, writeSync } from "node:fs";
 import { reapAnyBlocking, type Signal, signalGroup } from "../../ffi/libc.ts";
 import { BUILD_ID } from "../build-info.ts";
-import type { Command } from "../net/remote.ts";
 import { codeOf, messageOf } from "../util/fault.ts";
 import { bindToParent, isOrphaned } from "./child.ts";
+import type { Command } from "./command.ts";
 import {
   CANNOT_START,
   KEEPER_FD,

@@ -1,5 +1,5 @@
 import type { Failure, Reply, Sign, ToAgent } from "../model/protocol.ts";
-import type { Command, OffLimits } from "../net/remote.ts";
+import type { Command, OffLimits } from "./command.ts";
 
 export interface ProcessExit {
   readonly code: number | null;

@@ -3,10 +3,10 @@ import { createMemoryFile, signalGroup, signalProcess } from "../../ffi/libc.ts"
 import { BUILD_ID } from "../build-info.ts";
 import type { Config } from "../config/config.ts";
 import type { RuntimeLimits } from "../config/tuning.ts";
-import type { Command } from "../net/remote.ts";
 import { messageOf } from "../util/fault.ts";
 import { type AgentDependencies, startAgentProcess } from "./agent-process.ts";
 import { createCgroup, killCgroup, removeCgroup, watchOomKills } from "./cgroup.ts";
+import type { Command } from "./command.ts";
 import { agentEnvironment, keeperEnvironment, programEnvironment } from "./environment.ts";
 import { finishesWithin } from "./finishes-within.ts";
 import { CANNOT_START, KILL_ALL_SIGNAL, readKeeperFile, writeKeeperFile } from "./keeper-file.ts";

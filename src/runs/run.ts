@@ -1,7 +1,7 @@
 import type { PolicyRules, RunRules } from "../config/tuning.ts";
 import type { Media } from "../model/message.ts";
 import { NO_USAGE, type Usage } from "../model/usage.ts";
-import type { NotifyTarget } from "../net/remote.ts";
+import type { Remote } from "../net/remote.ts";
 import type { Json, JsonObject } from "../util/json.ts";
 import type { ExitOverrides } from "./exit-code.ts";
 import { type Outcome, TERMINAL_STATUSES } from "./outcome.ts";
@@ -20,6 +20,13 @@ export type Role = (typeof ROLES)[number];
 
 /** Owns what a caller makes. It holds the agent's name, since agents that share a store do not share tokens. */
 export const accountOf = (principal: string, agent: string): string => `${principal}@${agent}`;
+
+export interface NotifyTarget extends Remote {
+  readonly events: readonly ("run.completed" | "run.failed" | "approval.requested" | "budget.exhausted")[];
+  readonly format: "json" | "slack" | "slack-markdown";
+  /** Where the link in a post about an approval leads. */
+  readonly publicUrl?: string;
+}
 
 export interface Limits {
   readonly maxSteps: number;

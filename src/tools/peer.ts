@@ -1,6 +1,6 @@
 import type { Network } from "../net/client.ts";
-import type { PeerSpec } from "../net/remote.ts";
 import type { Clock, Entropy } from "../util/clock.ts";
+import type { PeerSpec } from "./spec.ts";
 import type { CallContext, CallOutcome } from "./tool-server.ts";
 
 /** Another agent, reached over A2A. */

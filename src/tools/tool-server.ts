@@ -1,6 +1,6 @@
 import type { ToolResult } from "../model/message.ts";
-import type { ServerSpec } from "../net/remote.ts";
 import type { JsonObject } from "../util/json.ts";
+import type { ServerSpec } from "./spec.ts";
 
 /** A tool as its server declared it. */
 export interface ServerTool {

@@ -1,5 +1,5 @@
 import type { Expression } from "../expressions/expression.ts";
-import type { Subscription, Template } from "../net/remote.ts";
+import type { Template } from "../net/remote.ts";
 
 export const SCHEME_NAMES = ["github", "slack", "stripe", "standard", "bearer"] as const;
 export type SchemeName = (typeof SCHEME_NAMES)[number];
@@ -23,6 +23,14 @@ export interface Schedule extends Rules {
   readonly timezone: string;
   readonly catchUpMs?: number;
   readonly idPrefix?: string;
+}
+
+export interface Subscription {
+  /** Any server that accepts the URI, when absent. */
+  readonly server?: string;
+  readonly uri: string;
+  /** One conversation for all of the resource's runs. */
+  readonly continues: boolean;
 }
 
 export interface Resource extends Rules, Subscription {

@@ -1,6 +1,6 @@
 /** The checks that need no connection: names, fields, and where untrusted text and sensitive data flow. */
 import { ANY_ITEM } from "../expressions/references.ts";
-import { TAGS, type Tag } from "../net/remote.ts";
+import { TAGS, type Tag } from "../tools/spec.ts";
 import { type Names, Resolver } from "./names.ts";
 import type { Keys, Problem } from "./problems.ts";
 import { fieldOf, listOf, mixOf, recordOf, type Shape, shapeOfSchema, UNKNOWN, withoutText } from "./shape.ts";

@@ -1,5 +1,5 @@
 import { ANY_ITEM } from "../expressions/references.ts";
-import type { Tag } from "../net/remote.ts";
+import type { Tag } from "../tools/spec.ts";
 import { isJsonObject, type Json, objectOf } from "../util/json.ts";
 
 /** What is known of a value before the run. */

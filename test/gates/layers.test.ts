@@ -20,7 +20,7 @@ const LAYERS = {
   net: { code: "", types: "" },
   expressions: { code: "", types: "" },
   workflow: {
-    code: "config expressions loop runs model/message.ts model/output.ts net/remote.ts tools/builtin/subagent.ts tools/policy.ts",
+    code: "config expressions loop runs model/message.ts model/output.ts tools/builtin/subagent.ts tools/policy.ts tools/spec.ts",
     types: "agents tools",
   },
   model: { code: "net/remote.ts runs/run.ts", types: "config net" },
@@ -37,14 +37,14 @@ const LAYERS = {
     types: "config model net runs",
   },
   config: {
-    code: "workflow shipped expressions/expression.ts runs/spending.ts model/input.ts model/replay-file.ts model/spec.ts model/media.ts net/address.ts net/proxy.ts net/remote.ts process/sandbox/kernel.ts process/sandbox/paths.ts runs/exit-code.ts runs/outcome.ts runs/run.ts telemetry/event.ts triggers/cron.ts triggers/file-glob.ts triggers/signatures.ts triggers/trigger.ts triggers/view.ts",
-    types: "model net runs telemetry",
+    code: "workflow shipped expressions/expression.ts runs/spending.ts model/input.ts model/replay-file.ts model/spec.ts model/media.ts net/address.ts net/proxy.ts net/remote.ts process/sandbox/kernel.ts process/sandbox/paths.ts runs/exit-code.ts runs/outcome.ts runs/run.ts telemetry/event.ts tools/spec.ts triggers/cron.ts triggers/file-glob.ts triggers/signatures.ts triggers/trigger.ts triggers/view.ts",
+    types: "model net process/command.ts runs telemetry",
   },
   tools: {
     code: "config/build/output-schema.ts runs/questions.ts config/values/duration.ts triggers/event.ts triggers/signatures.ts triggers/view.ts triggers/webhook.ts model/input.ts model/message.ts model/media.ts net/dial-error.ts net/remote.ts runs/idempotency.ts runs/outcome.ts runs/state.ts runs/notes.ts runs/schedules.ts triggers/cron.ts triggers/timing.ts",
     types: "config model net process runs telemetry",
   },
-  agents: { code: "tools", types: "model config loop net runs" },
+  agents: { code: "tools", types: "model config loop net process/command.ts runs" },
   loop: {
     code: "model/message.ts model/usage.ts runs/apply.ts runs/journal-writer.ts runs/media-artifacts.ts runs/outcome.ts runs/repeats.ts runs/run.ts runs/state.ts tools runs/notes.ts",
     types: "agents config model net process runs",

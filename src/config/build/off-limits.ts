@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { portOf } from "../../net/address.ts";
-import type { OffLimits } from "../../net/remote.ts";
+import type { OffLimits } from "../../process/command.ts";
 import { missingFeature, probeKernel } from "../../process/sandbox/kernel.ts";
 import { isHidden, isWithin, realPath, SYSTEM_SECRETS } from "../../process/sandbox/paths.ts";
 import type { AgentConfig, Config } from "../config.ts";

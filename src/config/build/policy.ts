@@ -1,4 +1,4 @@
-import { TAGS } from "../../net/remote.ts";
+import { TAGS } from "../../tools/spec.ts";
 import type { AgentConfig, PolicyConfig } from "../config.ts";
 import { didYouMean } from "../findings.ts";
 import type { Settings } from "../settings.ts";

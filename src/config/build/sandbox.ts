@@ -1,5 +1,6 @@
-import type { NamedCommand, Sandbox, ServerSpec, Shell } from "../../net/remote.ts";
+import type { Sandbox } from "../../process/command.ts";
 import { realPath } from "../../process/sandbox/paths.ts";
+import type { NamedCommand, ServerSpec, Shell } from "../../tools/spec.ts";
 import type { AgentConfig } from "../config.ts";
 import type { Settings } from "../settings.ts";
 import { noteCommandSecrets, programPath } from "../values/command-line.ts";

@@ -1,5 +1,8 @@
 import { existsSync } from "node:fs";
-import type { Command, PeerSpec, Remote, ServerSpec, Subscription, Tag } from "../../net/remote.ts";
+import type { Remote } from "../../net/remote.ts";
+import type { Command } from "../../process/command.ts";
+import type { PeerSpec, ServerSpec, Tag } from "../../tools/spec.ts";
+import type { Subscription } from "../../triggers/trigger.ts";
 import { attempt, BadValue, didYouMean, report, type Site } from "../findings.ts";
 import { HTTP_KEYS, type ServerEntry, STDIO_KEYS } from "../options/tools.ts";
 import type { Settings } from "../settings.ts";

@@ -1,4 +1,4 @@
-import type { NotifyTarget } from "../../net/remote.ts";
+import type { NotifyTarget } from "../../runs/run.ts";
 import type { TelemetryConfig } from "../config.ts";
 import type { Settings } from "../settings.ts";
 import { checkRoute, routeProblems } from "./remote.ts";

@@ -1,5 +1,4 @@
-import type { Subscription } from "../../net/remote.ts";
-import type { Trigger } from "../../triggers/trigger.ts";
+import type { Subscription, Trigger } from "../../triggers/trigger.ts";
 import type { Settings } from "../settings.ts";
 import type { Context } from "./trigger-entries.ts";
 

@@ -1,5 +1,5 @@
 import type { ModelEndpoint } from "../../model/spec.ts";
-import type { Tag } from "../../net/remote.ts";
+import type { Tag } from "../../tools/spec.ts";
 import { Fault } from "../../util/fault.ts";
 import type { Json } from "../../util/json.ts";
 import { matchesGlob } from "../../util/text.ts";

@@ -1,5 +1,5 @@
 import { isLoopbackHost } from "../../net/address.ts";
-import type { NotifyTarget } from "../../net/remote.ts";
+import type { NotifyTarget } from "../../runs/run.ts";
 import { LEVELS } from "../../telemetry/event.ts";
 import { percentDecoded } from "../../util/text.ts";
 import { parseTraceparent } from "../../util/trace.ts";

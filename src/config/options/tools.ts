@@ -1,5 +1,5 @@
 import { accessSync, constants, statSync } from "node:fs";
-import { TAGS, type ToolFilter } from "../../net/remote.ts";
+import { TAGS, type ToolFilter } from "../../tools/spec.ts";
 import { isJsonObject } from "../../util/json.ts";
 import { RUNNERS } from "../commands.ts";
 import { BadValue, quote } from "../findings.ts";

@@ -1,5 +1,5 @@
 import { basename, dirname } from "node:path";
-import type { ToolFilter } from "../../net/remote.ts";
+import type { ToolFilter } from "../../tools/spec.ts";
 import { isJsonObject, isText, type Json, type JsonObject, mapTexts, objectOf } from "../../util/json.ts";
 import { REDACTED } from "../../util/secrets.ts";
 import { matchesGlob } from "../../util/text.ts";

@@ -1,4 +1,4 @@
-import type { Command } from "../../net/remote.ts";
+import type { Command } from "../../process/command.ts";
 import { BadValue, type Site } from "../findings.ts";
 import { noteIfSecret, noteSecretsIn } from "./likely-secrets.ts";
 import { absolutePath } from "./references.ts";

@@ -24,9 +24,9 @@ import { enterNamespaces, makeReadOnlyBut, mountMemory, mountProc } from "../../
 import { answerCalls, forbidNewPrivileges, installFilter } from "../../../ffi/seccomp.ts";
 import { listenOnLoopback, raiseLoopback, sendDescriptor } from "../../../ffi/sockets.ts";
 import { BUILD_ID } from "../../build-info.ts";
-import type { Command, Sandbox } from "../../net/remote.ts";
 import { messageOf } from "../../util/fault.ts";
 import { isOrphaned } from "../child.ts";
+import type { Command, Sandbox } from "../command.ts";
 import { TRUST_PATHS } from "../environment.ts";
 import { CANNOT_START, type Confinement, KEEPER_FD, PROXY_FD, readKeeperFile } from "../keeper-file.ts";
 import { grantFiles } from "./files.ts";

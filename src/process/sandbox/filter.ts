@@ -3,7 +3,7 @@ import { CLONE_NEWUSER } from "../../../ffi/namespaces.ts";
 import type { Rule } from "../../../ffi/seccomp.ts";
 import { FAMILIES, SOCKET_TYPES } from "../../../ffi/sockets.ts";
 import type { SystemCall } from "../../../ffi/syscall.ts";
-import type { Sandbox } from "../../net/remote.ts";
+import type { Sandbox } from "../command.ts";
 import type { Kernel } from "./kernel.ts";
 
 const SOCKET_TYPE_BITS = 0xf;

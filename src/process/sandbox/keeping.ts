@@ -1,5 +1,5 @@
 import { createMemoryFile } from "../../../ffi/libc.ts";
-import type { Sandbox } from "../../net/remote.ts";
+import type { Sandbox } from "../command.ts";
 import { keeperEnvironment } from "../environment.ts";
 import { type Order, PROXY_FD, writeKeeperFile } from "../keeper-file.ts";
 import { ownCommand, SANDBOX_ROLE } from "../roles.ts";

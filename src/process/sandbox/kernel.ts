@@ -1,6 +1,6 @@
 import { LANDLOCK_SINCE } from "../../../ffi/landlock.ts";
-import type { OffLimits, Sandbox } from "../../net/remote.ts";
 import { parseJson } from "../../util/json.ts";
+import type { OffLimits, Sandbox } from "../command.ts";
 import { ownCommand, PROBE_ROLE } from "../roles.ts";
 
 const PROBE_TIMEOUT_MS = 10_000;

@@ -1,9 +1,9 @@
 import { closeSync } from "node:fs";
 import { receiveDescriptor, socketPair } from "../../../ffi/sockets.ts";
-import type { Command, OffLimits } from "../../net/remote.ts";
 import type { Emit } from "../../telemetry/event.ts";
 import type { Clock } from "../../util/clock.ts";
 import type { Environment } from "../../util/environment.ts";
+import type { Command, OffLimits } from "../command.ts";
 import type { Confinement } from "../keeper-file.ts";
 import type { ProgramOutput } from "../processes.ts";
 import type { SelfCommand } from "../roles.ts";

@@ -7,9 +7,9 @@ import {
   RestTransportFactory,
 } from "@a2a-js/sdk/client";
 import type { Fetch } from "../../net/client.ts";
-import type { PeerSpec } from "../../net/remote.ts";
 import type { Clock } from "../../util/clock.ts";
 import { withMarkedNumbers } from "../../util/marked-numbers.ts";
+import type { PeerSpec } from "../spec.ts";
 import { HttpRefusal, httpErrorOf } from "./failure.ts";
 import { CARD_PATH } from "./protocol.ts";
 

@@ -1,12 +1,12 @@
 import { SendMessageRequest, type StreamResponse, TaskState } from "@a2a-js/sdk";
 import type { Client } from "@a2a-js/sdk/client";
 import { failedCall } from "../../model/message.ts";
-import type { PeerSpec } from "../../net/remote.ts";
 import { backoffMs } from "../../util/backoff.ts";
 import { messageOf } from "../../util/fault.ts";
 import { excerpt } from "../../util/text.ts";
 import { onAbort, unlessAborted, withTimeLimit } from "../../util/waiting.ts";
 import type { Peer, PeerDependencies } from "../peer.ts";
+import type { PeerSpec } from "../spec.ts";
 import type { CallContext, CallOutcome } from "../tool-server.ts";
 import { type Connection, Connector } from "./connection.ts";
 import { fateOf, HttpRefusal, isTaskGone } from "./failure.ts";

@@ -1,5 +1,5 @@
-import type { PeerSpec } from "../../net/remote.ts";
 import type { Peer, PeerDependencies } from "../peer.ts";
+import type { PeerSpec } from "../spec.ts";
 
 /** The SDK loads, and the card is read, at the first delegation. */
 export function createPeer(spec: PeerSpec, dependencies: PeerDependencies): Peer {

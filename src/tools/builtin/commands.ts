@@ -2,8 +2,9 @@ import * as v from "valibot";
 import type { AgentConfig } from "../../config/config.ts";
 import { parseDuration } from "../../config/values/duration.ts";
 import { type ToolResult, toolError } from "../../model/message.ts";
-import type { Command, NamedCommand, Sandbox, Shell } from "../../net/remote.ts";
+import type { Command, Sandbox } from "../../process/command.ts";
 import { INTERRUPTED, type Pause } from "../../runs/outcome.ts";
+import type { NamedCommand, Shell } from "../spec.ts";
 import { builtIn, described, type Tool } from "../tool.ts";
 import { type ProgramRunner, runProgram } from "./program.ts";
 

@@ -1,4 +1,4 @@
-import type { Command } from "../../net/remote.ts";
+import type { Command } from "../../process/command.ts";
 import type { Processes } from "../../process/processes.ts";
 import type { Clock } from "../../util/clock.ts";
 import { onAbort } from "../../util/waiting.ts";

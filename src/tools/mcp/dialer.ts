@@ -1,9 +1,9 @@
 import type { Fetch, Network } from "../../net/client.ts";
-import type { ServerSpec } from "../../net/remote.ts";
 import type { Processes } from "../../process/processes.ts";
 import type { Emit } from "../../telemetry/event.ts";
 import type { Clock, Entropy } from "../../util/clock.ts";
 import { withMarkedNumbers } from "../../util/marked-numbers.ts";
+import type { ServerSpec } from "../spec.ts";
 import type { Connection } from "./connection.ts";
 import { ConnectFailure, END_LINK_MS, type Greeting, type Link } from "./link.ts";
 import { stdioLink } from "./stdio-link.ts";

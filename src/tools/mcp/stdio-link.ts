@@ -1,5 +1,6 @@
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
-import { type Command, MAX_BODY_BYTES } from "../../net/remote.ts";
+import { MAX_BODY_BYTES } from "../../net/remote.ts";
+import type { Command } from "../../process/command.ts";
 import type { Processes } from "../../process/processes.ts";
 import type { Emit } from "../../telemetry/event.ts";
 import type { Clock } from "../../util/clock.ts";

@@ -1,9 +1,9 @@
 import { failedCall } from "../../model/message.ts";
-import type { ServerSpec } from "../../net/remote.ts";
 import { backoffMs } from "../../util/backoff.ts";
 import { Fault, messageOf } from "../../util/fault.ts";
 import { matchesGlob } from "../../util/text.ts";
 import { unlessAborted } from "../../util/waiting.ts";
+import type { ServerSpec } from "../spec.ts";
 import type { CallOutcome, InputRequired, ServerTool, ToolServer } from "../tool-server.ts";
 import type { Connection } from "./connection.ts";
 import { createDialer, type ToolServerDeps } from "./dialer.ts";
