@@ -98,3 +98,14 @@ test("Claude on Vertex gets its model in the URL, its version in the body and a 
   ]);
   expect([vertex.bodies[0].anthropic_version, vertex.bodies[0].model]).toEqual(["vertex-2023-10-16", undefined]);
 });
+
+test("a gateway's error page that happens to name an image is an outage, and the input is sent again", async () => {
+  const page =
+    '<!DOCTYPE html>\n<html><head><link rel="icon" type="image/png"><title>Bad gateway</title></head></html>';
+  const replies = [new Response(page, { status: 502 }), "Seen."];
+  const agentd = await job(() => replies.shift(), ["--input", "-"], { stdin: png() });
+  expect([agentd.code, mediaIn(agentd.requests.at(-1).body)]).toEqual([0, base64(png())]);
+  expect(agentd.named("model.call.failed")).toMatchObject([
+    { reason: "server_error", detail: "HTTP 502: Bad gateway" },
+  ]);
+});

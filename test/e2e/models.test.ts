@@ -4,6 +4,7 @@ import { connect, createServer } from "node:net";
 import { LLMock } from "@copilotkit/aimock";
 import { run } from "../support/agentd.ts";
 import { defer, tempDir } from "../support/cleanup.ts";
+import { job } from "../support/jobs.ts";
 import { filesystemServer, mcpHttp } from "../support/mcp.ts";
 import { chatStream, mockModel, NEVER } from "../support/model.ts";
 import { certificates } from "../support/tls.ts";
@@ -214,4 +215,11 @@ test("a recording holds each subagent's replies under its own path", async () =>
   expect(recorded.stdout).toMatch(/L.*\+.*R/s);
   const replayed = await run([...TASK, "--intelligence", "replay:run.jsonl"], { cwd });
   expect([replayed.code, replayed.stdout]).toEqual([0, recorded.stdout]);
+});
+
+test("an error that is cut short within the key that it quotes shows no part of it", async () => {
+  const key = `key-${"0123456789".repeat(40)}`;
+  const refusal = () => Response.json({ error: { message: `Invalid token: ${key}` } }, { status: 401 });
+  const agentd = await job(refusal, ["--intelligence-token", key]);
+  expect(agentd.named("model.call.failed")[0].detail).toBe("HTTP 401: Invalid token: …");
 });
