@@ -44,7 +44,7 @@ export async function startOperations(core: Core, env: Environment, store: Store
     probe = createProbes({ metrics, readiness, clock, backlog });
     stopListening = metricsAddr && listenForProbes(metricsAddr, { handle: probe, emit: bus.emit });
   }
-  if (healthFile) add(await (await import("../telemetry/health-file.ts")).startHealthFile(healthFile, dependencies));
+  if (healthFile) add((await import("../telemetry/health-file.ts")).startHealthFile(healthFile, dependencies));
   // A job that inherits the socket is some other service's helper, and must not speak for it.
   if (env.NOTIFY_SOCKET && config.needs.isService) {
     add((await import("../telemetry/systemd.ts")).startSystemdNotifier(env.NOTIFY_SOCKET, dependencies));

@@ -1,5 +1,5 @@
-import { rename, rm, writeFile } from "node:fs/promises";
 import { EXIT } from "../runs/exit-code.ts";
+import { replaceFile } from "../util/atomic-file.ts";
 import type { Clock } from "../util/clock.ts";
 import { Fault, messageOf } from "../util/fault.ts";
 import { isJsonObject, parseJson } from "../util/json.ts";
@@ -12,43 +12,32 @@ const REFRESH_MS = 10_000;
 const STALE_AFTER_MS = 3 * REFRESH_MS;
 
 /** A heartbeat in a file. `flush` removes it. */
-export async function startHealthFile(file: string, { clock, emit }: { clock: Clock; emit: Emit }): Promise<EventSink> {
-  const draft = `${file}.${process.pid}.tmp`;
+export function startHealthFile(file: string, { clock, emit }: { clock: Clock; emit: Emit }): EventSink {
   let state: "starting" | "running" | "draining" | "stopped" = "starting";
   let cancelRefresh = (): void => {};
-  let writing = Promise.resolve();
   let failing = false;
 
-  async function save(): Promise<void> {
+  /** Gives what went wrong. */
+  function save(): string | undefined {
     const beat = { ts: isoTime(clock.now()), pid: process.pid, state };
-    // Made anew, so that a link left under this name in a shared directory is not followed.
-    await rm(draft, { force: true });
-    await writeFile(draft, `${JSON.stringify(beat)}\n`, { flag: "wx" });
-    await rename(draft, file);
+    try {
+      replaceFile(file, `${JSON.stringify(beat)}\n`, { flush: false });
+      return undefined;
+    } catch (error) {
+      return `cannot write ${file}: ${messageOf(error)}`;
+    }
   }
 
   function refresh(): void {
-    writing = writing.then(async () => {
-      cancelRefresh();
-      try {
-        await save();
-        failing = false;
-      } catch (error) {
-        if (!failing) emit("warn", "health.failed", { detail: `cannot write ${file}: ${messageOf(error)}` });
-        failing = true;
-      }
-      cancelRefresh = clock.after(REFRESH_MS, refresh);
-    });
+    cancelRefresh();
+    const detail = save();
+    if (detail && !failing) emit("warn", "health.failed", { detail });
+    failing = detail !== undefined;
+    cancelRefresh = clock.after(REFRESH_MS, refresh);
   }
 
-  const remove = (path: string): Promise<void> => rm(path, { force: true }).catch(() => {});
-
-  try {
-    await save();
-  } catch (error) {
-    await remove(draft);
-    throw new Fault("invalid", `--health-file: cannot write ${file}: ${messageOf(error)}`);
-  }
+  const problem = save();
+  if (problem) throw new Fault("invalid", `--health-file: ${problem}`);
   cancelRefresh = clock.after(REFRESH_MS, refresh);
 
   return {
@@ -60,11 +49,9 @@ export async function startHealthFile(file: string, { clock, emit }: { clock: Cl
     },
     async flush(withinMs) {
       state = "stopped";
-      const removed = writing.then(() => {
-        cancelRefresh();
-        return Promise.all([file, draft].map(remove));
-      });
-      await within(clock, withinMs, removed);
+      cancelRefresh();
+      const removed = Bun.file(file).delete();
+      await within(clock, withinMs, removed).catch(() => {});
     },
   };
 }

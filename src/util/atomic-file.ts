@@ -1,29 +1,59 @@
-import { renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  existsSync,
+  fchmodSync,
+  fchownSync,
+  fsyncSync,
+  lstatSync,
+  openSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  writeFileSync,
+} from "node:fs";
 import { codeOf, messageOf } from "./fault.ts";
 import { followLinks } from "./links.ts";
 
-function replace(path: string, text: string): void {
-  const existing = statSync(path, { throwIfNoEntry: false });
+function copyAccess({ uid, gid, mode }: Stats, fd: number): void {
+  try {
+    fchownSync(fd, process.getuid?.() === 0 ? uid : -1, gid);
+    // The umask has narrowed the mode that the file was made with.
+    fchmodSync(fd, mode & 0o777);
+  } catch {
+    // The group is not ours to give, or the file system has no owners. The narrower mode stays.
+  }
+}
+
+/** A reader sees the old file or the new one, which keeps its mode and owner. A link at `path` is replaced. */
+export function replaceFile(path: string, text: string, { flush }: { flush: boolean }): void {
+  const found = lstatSync(path, { throwIfNoEntry: false });
+  const existing = found?.isSymbolicLink() ? undefined : found;
   if (existing && !existing.isFile()) throw new Error("it is not a regular file");
-  const target = existing ? followLinks(path) : path;
-  const draft = `${target}.${process.pid}.tmp`;
+  const draft = `${path}.${process.pid}.tmp`;
   try {
     // Made anew, so that a link left under this name in a shared directory is not followed.
     rmSync(draft, { force: true });
-    writeFileSync(draft, text, { flag: "wx", mode: existing?.mode, flush: true });
-    renameSync(draft, target);
+    const fd = openSync(draft, "wx", existing && existing.mode & 0o777);
+    try {
+      if (existing) copyAccess(existing, fd);
+      writeFileSync(fd, text);
+      if (flush) fsyncSync(fd);
+    } finally {
+      closeSync(fd);
+    }
+    renameSync(draft, path);
   } catch (error) {
     rmSync(draft, { force: true });
     // A file that is itself a mount, as a container's termination log is, cannot be renamed over.
     if (codeOf(error) !== "EBUSY") throw error;
-    writeFileSync(target, text);
+    writeFileSync(path, text);
   }
 }
 
-/** Keeps the mode of a file that is already there, and writes through a link. */
+/** Writes through a link, and waits for the disk. */
 export function writeAtomically(path: string, text: string): void {
   try {
-    replace(path, text);
+    replaceFile(existsSync(path) ? followLinks(path) : path, text, { flush: true });
   } catch (error) {
     throw new Error(`cannot write ${path}: ${messageOf(error)}`);
   }

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "bun:test";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { AGENTD, run } from "../support/agentd.ts";
 import { defer, tempDir } from "../support/cleanup.ts";
@@ -33,18 +33,22 @@ describe("input and output", () => {
     });
   });
 
-  test("--output-file keeps the file's mode, and a failure leaves the last good one", async () => {
-    const dir = tempDir();
-    const file = join(dir, "out.md");
-    writeFileSync(file, "old", { mode: 0o600 });
-    await job(["new"], ["--output-file", file]);
-    await job([failing(400)], ["--output-file", file]);
-    expect([readFileSync(file, "utf8"), statSync(file).mode & 0o777, readdirSync(dir)]).toEqual([
-      "new\n",
-      0o600,
-      ["out.md"],
-    ]);
-  });
+  test.each([0o600, 0o666])(
+    "--output-file keeps the mode %i, and a failure leaves the last good file",
+    async (mode) => {
+      const dir = tempDir();
+      const file = join(dir, "out.md");
+      writeFileSync(file, "old");
+      chmodSync(file, mode);
+      await job(["new"], ["--output-file", file]);
+      await job([failing(400)], ["--output-file", file]);
+      expect([readFileSync(file, "utf8"), statSync(file).mode & 0o777, readdirSync(dir)]).toEqual([
+        "new\n",
+        mode,
+        ["out.md"],
+      ]);
+    },
+  );
 
   test("--output-file keeps its last good content when the result is partial", async () => {
     const file = join(tempDir({ "out.md": "good\n" }), "out.md");

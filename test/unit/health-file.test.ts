@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { mkdirSync, readdirSync, rmSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { checkHealthFile, startHealthFile } from "../../src/telemetry/health-file.ts";
 import { tempDir } from "../support/cleanup.ts";
@@ -16,7 +16,7 @@ test("the heartbeat goes stale when it cannot be written, warns once, and recove
     clock.advance(ms);
     await until(() => clock.timers.size === 1, "the refresh");
   };
-  const sink = await startHealthFile(file, deps);
+  const sink = startHealthFile(file, deps);
   expect(await checkHealthFile(file, { now: () => clock.now() + 30_000 })).toBe(0);
   expect(await checkHealthFile(file, { now: () => clock.now() + 30_001 })).toBe(1);
 
@@ -35,4 +35,11 @@ test("the heartbeat goes stale when it cannot be written, warns once, and recove
 
 test.each(["", "{", "[]", '{"ts":"soon"}'])("a file that holds %p is not healthy", async (text) => {
   expect(await checkHealthFile(join(tempDir({ health: text }), "health"), steppedClock())).toBe(1);
+});
+
+test("a pipe under the file's name is left alone", () => {
+  const file = join(tempDir(), "health");
+  Bun.spawnSync(["mkfifo", file]);
+  expect(() => startHealthFile(file, senderDeps(steppedClock()))).toThrow("it is not a regular file");
+  expect(statSync(file).isFIFO()).toBe(true);
 });
