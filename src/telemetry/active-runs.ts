@@ -11,6 +11,11 @@ export function leavesRun(event: Event): boolean {
   return endsRun(event) || (event.event === "store.failed" && event.run_id !== undefined);
 }
 
+/** Not `subagent.spawn`, which a resumed run does not repeat. A workflow's agent step is no subagent. */
+export function startsSubagent({ event, agent_path = "" }: Event): boolean {
+  return event === "agent.started" && /\.\d+$/.test(agent_path);
+}
+
 /** Keeps a state for each run, from its first event to its last. */
 export function activeRuns<State>(begin: (event: EventOf<"run.started">) => State) {
   const states = new Map<string | undefined, State>();

@@ -9,7 +9,7 @@ export interface LogOptions {
   /** Asked for each event, since a reload can change it. */
   readonly level: () => Level;
   readonly content: boolean;
-  /** Allows colour and the live line. */
+  /** Allows colour and the live line, and has JSON escape what could drive a terminal. */
   readonly terminal: boolean;
   readonly clock: Clock;
   /** For `NO_COLOR` and `TERM`. */

@@ -1,3 +1,4 @@
+import { printable } from "../util/terminal.ts";
 import { isoTime } from "../util/text.ts";
 import { within } from "../util/waiting.ts";
 import { LEVELS } from "./event.ts";
@@ -6,7 +7,7 @@ import type { EventSink } from "./sink.ts";
 
 const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
 
-function jsonFormat({ output, content }: LogOptions): LogFormat {
+function jsonFormat({ output, content, terminal }: LogOptions): LogFormat {
   const omitted = content ? {} : { content: undefined };
   const { pid } = process;
   return {
@@ -15,7 +16,8 @@ function jsonFormat({ output, content }: LogOptions): LogFormat {
       const { ts, level, event: name, run_id, agent_path, trace_id } = event;
       // One copy, with these keys first.
       const line = { ts: "", level, event: name, run_id, agent_path, pid, trace_id };
-      output.write(`${JSON.stringify(Object.assign(line, event, omitted, { ts: isoTime(ts) }))}\n`);
+      const json = JSON.stringify(Object.assign(line, event, omitted, { ts: isoTime(ts) }));
+      output.write(`${terminal ? printable(json) : json}\n`);
     },
     settle() {},
   };

@@ -1,9 +1,8 @@
 import { VERSION } from "../build-info.ts";
 import type { Usage } from "../model/usage.ts";
 import { TERMINAL_STATUSES } from "../runs/outcome.ts";
-import { ROOT_AGENT } from "../runs/run.ts";
 import type { Backlog } from "../runs/store.ts";
-import { activeRuns, endsRun } from "./active-runs.ts";
+import { activeRuns, endsRun, startsSubagent } from "./active-runs.ts";
 import type { Event } from "./event.ts";
 import { counter, durationHistogram, gauge } from "./prometheus.ts";
 import type { EventSink } from "./sink.ts";
@@ -73,13 +72,10 @@ export function createMetrics(): Metrics {
   function write(event: Event): void {
     const subagents = subagentsByRun.follow(event);
     if (subagents && endsRun(event)) all.runSeconds.observeMs(event.dur_ms);
+    if (startsSubagent(event)) subagents?.add(event.agent_path);
     switch (event.event) {
       case "run.completed":
         all.runs.add(1, event.status);
-        break;
-      // Not `subagent.spawn`: a resumed run starts its subagents without spawning them again.
-      case "agent.started":
-        if (event.agent_path !== ROOT_AGENT) subagents?.add(event.agent_path);
         break;
       case "subagent.completed":
         subagents?.delete(event.agent_path);

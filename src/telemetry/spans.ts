@@ -1,5 +1,5 @@
 import { ROOT_AGENT } from "../runs/run.ts";
-import { activeRuns, endsRun, type RunEnding } from "./active-runs.ts";
+import { activeRuns, endsRun, type RunEnding, startsSubagent } from "./active-runs.ts";
 import type { Event, EventOf } from "./event.ts";
 import { clip, type Description, describeAgent, describeModelCall, describeStep, describeToolCall } from "./gen-ai.ts";
 
@@ -40,7 +40,7 @@ function rememberContent(event: Event, { prompts, callArguments }: RunState): vo
 
 function followSubagents(event: Event, { subagents }: RunState): void {
   const { agent_path: path = ROOT_AGENT } = event;
-  if (event.event === "agent.started" && /\.\d+$/.test(path)) subagents.set(path, { startMs: event.ts });
+  if (startsSubagent(event)) subagents.set(path, { startMs: event.ts });
   if (event.event === "subagent.completed") subagents.delete(path);
   const subagent = subagents.get(path);
   if (subagent && "span_id" in event) subagent.spanId = event.parent_span_id;

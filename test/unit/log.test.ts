@@ -32,6 +32,13 @@ describe("the JSON log", () => {
     expect(log.parsed().map((line) => line.content)).toEqual([content ? "the result" : undefined]);
   });
 
+  test("lets no quoted text drive a terminal", () => {
+    const log = logWith({ terminal: true });
+    const detail = "\x9b2J\u202e";
+    log.write({ ...event("run.completed"), detail });
+    expect([log.lines()[0], log.parsed()[0].detail]).toEqual([expect.stringMatching(/^[ -~]+$/), detail]);
+  });
+
   test("follows a change of level", () => {
     let level = "warn";
     const log = logWith({ level: () => level });

@@ -27,7 +27,7 @@ test("a histogram is cumulative, in seconds", () => {
 
 test("subagents are counted through a kill, a suspension and a resume", () => {
   const starts = (...paths) => paths.map((agent_path) => event("agent.started", { agent_path }));
-  const busy = [event("run.started"), ...starts("0", "0.1", "0.2")];
+  const busy = [event("run.started"), ...starts("0", "0.1", "0.2", "review[1]/draft")];
   const active = (...events) => after(...busy, ...events).agent_active_subagents;
   expect(active()).toBe(2);
   expect(active(event("subagent.completed", { agent_path: "0.1" }))).toBe(1);
