@@ -35,7 +35,7 @@ const RATE_LIMITED = /rate_limit/i;
 const INVALID = /invalid_request/i;
 const ASKED_WAIT = /(?:try again|retry) (?:in|after) (\d+(?:\.\d+)?) ?(ms|s|seconds?)\b/i;
 const WEB_PAGE = /^\s*<(!doctype|html)/i;
-const MARKUP = /<(script|style)\b.*?(<\/\1>|$)|<[^<>]*>/gis;
+const MARKUP = /<(script|style)\b.*?(<\/(script|style)>|$)|<[^<>]*>/gis;
 
 interface ProviderError {
   readonly message: string;
