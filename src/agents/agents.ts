@@ -3,7 +3,8 @@ import type { ToolServer } from "../tools/tool-server.ts";
 import type { LoadedAgent } from "./loaded-agent.ts";
 
 const CLOSE_SERVER_WITHIN_MS = 5000;
-const MAX_RETIRED = 16;
+/** An agent with no explicit name leaves a definition behind at each reload that changes it. */
+const MAX_RETIRED_PER_NAME = 16;
 
 /** Makes an agent of `config`, taking over those of `servers` that it would have made the same. */
 export type AgentLoader = (agent: AgentConfig, config: Config, servers: readonly ToolServer[]) => Promise<LoadedAgent>;
@@ -106,7 +107,10 @@ export class Agents {
 
   /** Lets go of the replaced definitions whose queues are not `isNeeded`. */
   keepRetired(isNeeded: (queue: string) => boolean): void {
-    const kept = this.#retired.filter((agent) => agent.hasModel && isNeeded(this.queueOf(agent))).slice(-MAX_RETIRED);
+    const needed = this.#retired.filter((agent) => agent.hasModel && isNeeded(this.queueOf(agent)));
+    const kept = [...Map.groupBy(needed, ({ name }) => name).values()].flatMap((own) =>
+      own.slice(-MAX_RETIRED_PER_NAME),
+    );
     for (const agent of this.#retired) if (!kept.includes(agent)) this.release(agent);
     this.#retired = kept;
     this.#queues = undefined;

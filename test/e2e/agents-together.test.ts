@@ -52,6 +52,18 @@ describe.each(STORES)("on %s", (_name, newStore) => {
   });
 });
 
+test("the queued runs of all the agents that a reload removes go on", async () => {
+  const held = Promise.withResolvers();
+  const agents = Object.fromEntries(Array.from({ length: 20 }, (_item, at) => [`a${at}`, { instruction: "Work." }]));
+  const house = triggered(undefined, { agent_name: undefined, agents }, () => held.promise);
+  const server = await house.serve(["serve", "--watch-config", "--max-concurrent", "1"]);
+  for (const name of Object.keys(agents)) await server.post({}, {}, `/v1/agents/${name}/runs`);
+  house.write({ agents: { other: {} } });
+  expect((await server.event("config.reload")).result).toBe("applied");
+  held.resolve("done");
+  await until(() => server.named("run.completed").length === 20, "every run's end");
+});
+
 test("runs that wait out one agent's outage give their slots to another agent", async () => {
   const env = tuned({ "runtime/limits.yaml": "model_backoff_ms: 5" });
   const script = (request) => (isOf("A")(request) ? failing(503) : "fine");
