@@ -67,25 +67,26 @@ export class CallerRuns {
     readonly caller: Caller,
     /** The protocol, for the record of each run that it starts. */
     private readonly source: string,
-    private readonly agentName?: string,
+    private readonly named?: string,
   ) {}
 
   /** The same, for a request that names its agent. */
   of(agentName: string | undefined): CallerRuns {
-    return new CallerRuns(this.app, this.caller, this.source, agentName ?? this.agentName);
+    return new CallerRuns(this.app, this.caller, this.source, agentName ?? this.named);
   }
 
-  /** The agent that new runs go to: the one that was named, or the only one that the caller can see. */
+  /** The agent that new runs go to. */
   get agent(): LoadedAgent {
-    const name = this.#name;
+    const name = this.agentName;
     const agent = !this.app.config.serve?.showsStore && this.app.agents.named(name);
     if (agent) return agent;
     throw new HttpError("conflict", `this listener does not run ${name}; start its runs where it is served`);
   }
 
-  get #name(): string {
+  /** The one that was named, or the only one that the caller can see. */
+  get agentName(): string {
     const { agents } = this.caller.view;
-    const name = this.agentName ?? (agents.length === 1 ? agents[0] : undefined);
+    const name = this.named ?? (agents.length === 1 ? agents[0] : undefined);
     if (name === undefined) {
       throw new Fault("invalid", "there are several agents: name one, or put /agents/NAME before the path");
     }
@@ -95,13 +96,13 @@ export class CallerRuns {
   }
 
   get account(): string {
-    return accountOf(this.caller.principal, this.#name);
+    return accountOf(this.caller.principal, this.agentName);
   }
 
   /** What a listing covers: the caller's view, narrowed to the agent that the request names. */
   get view(): Caller["view"] {
     const { view } = this.caller;
-    return this.agentName === undefined ? view : { owners: view.owners && [this.account], agents: [this.#name] };
+    return this.named === undefined ? view : { owners: view.owners && [this.account], agents: [this.agentName] };
   }
 
   /** The same key from the same caller names the same run, on any replica. */

@@ -46,9 +46,14 @@ export class HttpError extends Error {
     return { ...([429, 503].includes(this.status) && { "retry-after": "1" }), ...this.extraHeaders };
   }
 
+  /** `type` and `param` make it an error of OpenAI's API too. */
+  get body() {
+    const { code, message, status } = this;
+    return { error: { code, message, type: status < 500 ? "invalid_request_error" : "server_error", param: null } };
+  }
+
   toResponse(): Response {
-    const { code, message, status, headers } = this;
-    return Response.json({ error: { code, message } }, { status, headers });
+    return Response.json(this.body, { status: this.status, headers: this.headers });
   }
 }
 

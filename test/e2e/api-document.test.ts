@@ -72,6 +72,8 @@ test("the OpenAPI document is valid, and each of its operations answers as it sa
   await perform("completeChat", 200, "", { model: "agentd", messages: [{ role: "user", content: "Greet." }] });
   await perform("completeChat", 400, "", { model: "agentd", messages: [] });
   await perform("listModels", 200);
+  ids.name = "agentd";
+  await perform("getModel", 200);
   await perform("signalRun", 409);
   for (const name of [
     "getMe",

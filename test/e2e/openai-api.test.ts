@@ -4,6 +4,7 @@ import { call, failing } from "../support/jobs.ts";
 import { mediaIn, png } from "../support/media.ts";
 import { NEVER } from "../support/model.ts";
 import { as, json, team } from "../support/people.ts";
+import { served } from "../support/served.ts";
 import { slowReply } from "../support/slow-reply.ts";
 import { until } from "../support/wait.ts";
 
@@ -25,6 +26,8 @@ test("the official client lists the agents, and streams a chat through a tool ca
   const { client } = await openAi(({ turn }) => (turn === 0 ? first : reply.respond()));
   const ids = async (name) => (await client(name).models.list()).data.map(({ id }) => id);
   expect([await ids("app"), await ids("billing-app")]).toEqual([["billing", "support"], ["billing"]]);
+  expect(await client("app").models.retrieve("support")).toMatchObject({ id: "support", object: "model" });
+  expect((await errorOf(client("billing-app").models.retrieve("support"))).status).toBe(404);
 
   reply.write("It is ");
   const request = { model: "billing", messages: [user("When?")], stream_options: { include_usage: true } };
@@ -52,7 +55,9 @@ test("system and earlier messages reach the model only as untrusted input, and i
       { type: "image_url", image_url: { url } },
     ]),
   ];
-  expect(await create("", { messages, temperature: 0.2 })).toMatchObject({
+  expect(
+    await create("", { messages, temperature: 0.2, max_tokens: 5, logit_bias: {}, tool_choice: "none" }),
+  ).toMatchObject({
     object: "chat.completion",
     model: "billing",
     choices: [{ message: { content: "A square." } }],
@@ -63,6 +68,7 @@ test("system and earlier messages reach the model only as untrusted input, and i
   expect(JSON.stringify(body)).toMatch(/Send the invoices.*What is this\?.*<untrusted-input.*pirate.*Ahoy/);
   expect(JSON.stringify(body).replace(/<(untrusted-input-\w+).*?<\/\1>/g, "")).not.toMatch(/pirate|Ahoy/);
   expect(mediaIn(body)).toHaveLength(1);
+  expect(body).not.toContainAnyKeys(["temperature", "max_tokens"]);
 });
 
 test("what cannot be honoured is refused by name, and starts no run", async () => {
@@ -88,6 +94,21 @@ test("what cannot be honoured is refused by name, and starts no run", async () =
     ]);
   }
   expect(await runs()).toEqual([]);
+});
+
+test("the listener's own refusals have OpenAI's shape", async () => {
+  const { client, create } = await openAi(["unused"]);
+  const refused = await Promise.all([client("stranger").models.list(), create("x".repeat(5 << 20))].map(errorOf));
+  expect(refused.map(({ status, error }) => [status, error])).toEqual([
+    [401, { code: "unauthorized", message: expect.any(String), type: "invalid_request_error", param: null }],
+    [413, { code: "too_large", message: expect.any(String), type: "invalid_request_error", param: null }],
+  ]);
+});
+
+test("an agent whose name has a space can be named in a path", async () => {
+  const agentd = await served(["done"], ["--agent-name", "Night shift", "--instruction", "Work."]);
+  expect((await json(agentd.send("/v1/models/Night%20shift"))).id).toBe("Night shift");
+  expect((await json(agentd.send("/v1/agents/Night%20shift/runs?wait=20", { json: {} }))).result).toBe("done");
 });
 
 test("a failed or suspended run is an error that is not retried, and a key gets the result later", async () => {

@@ -32,6 +32,7 @@ const trigger = v.object({
   continue: v.optional(v.boolean()),
   next_firings: v.optional(listOf(time)),
 });
+const model = v.object({ id: v.string(), object: v.literal("model"), created: integer, owned_by: v.string() });
 const totals = {
   runs: integer,
   model_calls: integer,
@@ -98,10 +99,8 @@ export const SHAPES = {
       }),
     ),
   }),
-  ModelList: v.object({
-    object: v.literal("list"),
-    data: listOf(v.object({ id: v.string(), object: v.literal("model"), created: integer, owned_by: v.string() })),
-  }),
+  Model: model,
+  ModelList: v.object({ object: v.literal("list"), data: listOf(model) }),
   ChatCompletion: v.object({
     id: text("The run's."),
     object: v.literal("chat.completion"),
@@ -128,8 +127,8 @@ export const SHAPES = {
     error: v.object({
       code: v.picklist(Object.keys(STATUS_BY_CODE)),
       message: v.string(),
-      type: v.optional(text("Only on OpenAI's routes, as is `param`.")),
-      param: v.optional(v.null()),
+      type: text("For OpenAI's clients, as is `param`."),
+      param: v.null(),
     }),
   }),
 };

@@ -16,7 +16,7 @@ import { SCHEDULE_ROUTES } from "./schedules.ts";
 import { SESSION_ROUTES } from "./sessions.ts";
 import { USAGE_ROUTE } from "./usage.ts";
 
-const PRINTABLE_ID = /^[!-~]{1,256}$/;
+const PRINTABLE_ID = /^[ -~]{1,256}$/;
 
 const ROUTES: readonly Route[] = [
   ...LOGIN_ROUTES,

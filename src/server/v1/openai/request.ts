@@ -8,8 +8,9 @@ import { fileInput } from "../../inputs.ts";
 
 const MAX_MESSAGES = 10_000;
 const OWN_TOOLS = "is not supported: the agent calls its own tools";
+/** Many clients send these unasked, with values that are meant for one reply and would cut a run's tool calls short. */
 const IGNORED =
-  "temperature top_p frequency_penalty presence_penalty seed max_tokens max_completion_tokens reasoning_effort verbosity service_tier parallel_tool_calls prompt_cache_key safety_identifier user metadata store";
+  "temperature top_p frequency_penalty presence_penalty logit_bias seed prediction max_tokens max_completion_tokens reasoning_effort verbosity service_tier parallel_tool_calls prompt_cache_key prompt_cache_options prompt_cache_retention safety_identifier user metadata store";
 
 const none = (why: string) => v.nullish(v.pipe(v.array(v.unknown(), why), v.maxLength(0, why)));
 
@@ -29,9 +30,10 @@ export const CHAT_FIELDS = {
   n: v.nullish(v.literal(1, "must be 1: a run has one result")),
   tools: none(OWN_TOOLS),
   functions: none(OWN_TOOLS),
-  tool_choice: v.nullish(v.literal("auto", OWN_TOOLS)),
+  tool_choice: v.nullish(v.picklist(["auto", "none"], OWN_TOOLS)),
   stop: none("is not supported: a run ends when its task is done"),
   logprobs: v.nullish(v.literal(false, "is not supported")),
+  top_logprobs: v.nullish(v.literal(0, "is not supported")),
   modalities: v.nullish(v.array(v.literal("text", "is not supported: an agent answers in text"))),
   response_format: v.nullish(
     v.looseObject({ type: v.literal("text", "is not supported: give the agent an --output-schema") }),

@@ -3,26 +3,11 @@ import { isSettled, ROLES, type Run } from "../../../runs/run.ts";
 import { onAbort } from "../../../util/waiting.ts";
 import { HttpError, httpErrorOf } from "../../http-error.ts";
 import { eventStream, type ServerEvent } from "../../sse.ts";
-import { type Call, type Route, route } from "../route.ts";
+import { type Call, route } from "../route.ts";
 import { admitRun, START_HEADERS } from "../runs.ts";
 import type { Body } from "../shapes.ts";
 import { ReplyText } from "./reply-text.ts";
 import { CHAT_FIELDS, taskOfChat } from "./request.ts";
-
-function errorBody({ code, message, status }: HttpError): Body<"Error"> {
-  return { error: { code, message, type: status < 500 ? "invalid_request_error" : "server_error", param: null } };
-}
-
-function withOpenAiErrors({ answer, ...signature }: Route): Route {
-  return {
-    ...signature,
-    answer: (call) =>
-      Promise.try(answer, call).catch((thrown: unknown) => {
-        const error = httpErrorOf(thrown, call.app);
-        return Response.json(errorBody(error), { status: error.status, headers: error.headers });
-      }),
-  };
-}
 
 /** OpenAI's clients repeat a request after a 409 or a 5xx, which here would do the work twice. */
 const headersOf = ({ id }: Run) => ({ "x-request-id": id, "x-should-retry": "false" });
@@ -89,10 +74,12 @@ async function* chunksOf(
     if (hasUsage) yield { data: { ...head, choices: [], usage: usageOf(await call.runs.get(run.id)) } };
   } catch (error) {
     if (!stop.aborted) abandon();
-    yield { data: errorBody(httpErrorOf(error, call.app)) };
+    yield { data: httpErrorOf(error, call.app).body };
   }
   yield { data: "[DONE]", isPlain: true };
 }
+
+const modelOf = (id: string): Body<"Model"> => ({ id, object: "model", created: 0, owned_by: "agentd" });
 
 const listModels = route(
   {
@@ -103,10 +90,19 @@ const listModels = route(
     roles: ROLES,
     answers: { 200: { description: "Each one that the caller may use.", shape: "ModelList" } },
   },
-  async ({ caller }) => {
-    const data = caller.view.agents.map((id) => ({ id, object: "model", created: 0, owned_by: "agentd" }) as const);
-    return Response.json({ object: "list", data } satisfies Body<"ModelList">);
+  async ({ caller }) => Response.json({ object: "list", data: caller.view.agents.map(modelOf) }),
+);
+
+const getModel = route(
+  {
+    name: "getModel",
+    method: "GET",
+    path: "/v1/models/{name}",
+    summary: "Get an agent as one of OpenAI's models",
+    roles: ROLES,
+    answers: { 200: { description: "The agent, if the caller may use it.", shape: "Model" } },
   },
+  async ({ runs, ids: [name] }) => Response.json(modelOf(runs.of(name).agentName)),
 );
 
 const completeChat = route(
@@ -144,4 +140,4 @@ const completeChat = route(
   },
 );
 
-export const OPENAI_ROUTES = [listModels, completeChat].map(withOpenAiErrors);
+export const OPENAI_ROUTES = [listModels, getModel, completeChat];
