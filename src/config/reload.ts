@@ -78,7 +78,8 @@ export async function loadPortable(portable: Json, invocation: Invocation, input
   const { use, agents, ...gathered } = await gather(readCommandLine(inputs.argv, process.cwd()), findings);
   const name = stored.entries.find((entry) => entry.name === "agent-name")?.raw;
   const entries = withAgent(gathered.entries, agents.get(String(name)));
-  const present = use ? actingIn(use, entries, findings) : entries;
+  // `run cancel` reads no settings of an agent, but a workflow's `finally` needs its secrets.
+  const present = use ? actingIn(use === "run cancel" ? "run retry" : use, entries, findings) : entries;
   const belongsToRun = ({ name }: Entry) => OPTIONS[name].portable || /^(instruction|workflow)/.test(name);
   const ours = present.filter((entry) => entry.name !== "input" && (entry.layer === "flag" || !belongsToRun(entry)));
   const original = await readAgain(stored, findings.env);

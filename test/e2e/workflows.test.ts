@@ -257,6 +257,15 @@ describe("with a store", () => {
     expect([(await agentd.json("run", "get", "r")).status, textsOf(mcp)]).toEqual(["cancelled", ["cancelled"]]);
   });
 
+  test("a cancel takes the key that finally needs from its environment", async () => {
+    const agentd = commandsOn(undefined, { AGENT_INTELLIGENCE_TOKEN: "a-key-for-the-model" });
+    const model = mockModel(["tidied"]);
+    const yaml = "{steps: [{wait: 1d}], finally: [{agent: Tidy}]}";
+    expect((await agentd.run(...workflow(yaml), ...model.args, "--run-id", "r")).code).toBe(8);
+    const { stdout, stderr } = await agentd.run("run", "cancel", "r");
+    expect([stdout, model.requests.length], stderr).toEqual(["cancelled\n", 1]);
+  });
+
   test("a retry makes only the failed call again, under a new key", async () => {
     const agentd = commandsOn();
     const flaky = (_args, { fixture }) => ({
