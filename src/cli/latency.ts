@@ -1,5 +1,7 @@
 import { TERMINAL_STATUSES } from "../runs/outcome.ts";
 import type { Cli } from "./context.ts";
+import { filterOf } from "./filter.ts";
+import { table } from "./table.ts";
 import { show } from "./text.ts";
 
 const MAX_RUNS = 200;
@@ -24,7 +26,7 @@ export async function printLatency(cli: Cli): Promise<number> {
     tool_calls: [],
   };
   let read = 0;
-  for (const { id } of await cli.runs.heads({ statuses: TERMINAL_STATUSES, limit: MAX_RUNS })) {
+  for (const { id } of await cli.runs.heads({ ...filterOf(cli), statuses: TERMINAL_STATUSES, limit: MAX_RUNS })) {
     if (read >= MAX_EVENTS) break;
     const run = await cli.runs.get(id);
     const { createdAt, startedAt } = run;
@@ -39,10 +41,8 @@ export async function printLatency(cli: Cli): Promise<number> {
     if (startedAt !== undefined) durations.queue_waits.push(Math.max(0, startedAt - createdAt));
   }
   const rows = Object.entries(durations).map(([name, each]) => [name, summaryOf(each)] as const);
-  const line = (label: string, cells: readonly unknown[]): string =>
-    label.replace("_", " ").padEnd(12) + cells.map((cell) => String(cell ?? "-").padStart(9)).join("");
-  return show(cli, Object.fromEntries(rows), () => [
-    line("", ["count", ...Object.keys(PERCENTILES).map((name) => name.replace("_", " "))]),
-    ...rows.map(([name, summary]) => line(name, Object.values(summary))),
-  ]);
+  const spaced = (name: string): string => name.replace("_", " ");
+  const figures = ["count", ...Object.keys(PERCENTILES).map(spaced)];
+  const cells = rows.map(([name, summary]) => [spaced(name), ...Object.values(summary).map((ms) => String(ms ?? "-"))]);
+  return show(cli, Object.fromEntries(rows), () => table(["", ...figures], cells, figures));
 }

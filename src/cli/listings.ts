@@ -1,25 +1,26 @@
+import { MAX_LISTED } from "../runs/approval-service.ts";
 import type { ListedApprovalView, ListedRunView, ListedSessionView } from "../runs/shapes.ts";
 import type { Page, RunQuery } from "../runs/store.ts";
 import { listedApprovalView, listedRunView, listedSessionView } from "../runs/views.ts";
 import { excerpt } from "../util/text.ts";
 import type { Cli } from "./context.ts";
+import { filterOf } from "./filter.ts";
 import { table } from "./table.ts";
 import { approvalLines, show } from "./text.ts";
 
 const DEFAULT_LIMIT = 50;
-const MAX_PENDING = 1000;
 const CELL_BYTES = 60;
 
 type Query = Pick<RunQuery, "agents" | "since" | "after" | "limit">;
 
 /** Reads pages until it has as many items as `--limit` asks for. `more` is a last line that says if any are left. */
 async function gather<Item>(
-  { config, clock }: Cli,
+  cli: Cli,
   list: (query: Query) => Promise<Page<Item>>,
   defaultLimit = DEFAULT_LIMIT,
 ): Promise<{ items: Item[]; more: string[] }> {
-  const { agent, sinceMs, limit = defaultLimit } = config.invocation;
-  const filter = { agents: agent === undefined ? undefined : [agent], since: sinceMs && clock.now() - sinceMs };
+  const { limit = defaultLimit } = cli.config.invocation;
+  const filter = filterOf(cli);
   const items: Item[] = [];
   for (let after: string | undefined; ; ) {
     const page = await list({ ...filter, after, limit: limit - items.length });
@@ -79,7 +80,7 @@ export async function listApprovals(cli: Cli): Promise<number> {
   const { all } = config.invocation;
   const pending = { statuses: ["pending"], oldestFirst: true } as const;
   const list = (query: Query) => approvals.list(all ? query : { ...query, ...pending });
-  const { items, more } = await gather(cli, list, all ? DEFAULT_LIMIT : MAX_PENDING);
+  const { items, more } = await gather(cli, list, all ? DEFAULT_LIMIT : MAX_LISTED);
   const views = items.map(listedApprovalView);
   return show(cli, views, () => [
     ...(all

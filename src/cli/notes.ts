@@ -2,7 +2,8 @@ import { type Note, noteTextProblem, noteView } from "../runs/notes.ts";
 import { Fault } from "../util/fault.ts";
 import { excerpt, isoTime } from "../util/text.ts";
 import type { Cli } from "./context.ts";
-import { narrowing, printAll } from "./owned.ts";
+import { filterOf } from "./filter.ts";
+import { printAll } from "./owned.ts";
 import { fields, show } from "./text.ts";
 
 function noteLines(note: Note, text: string): string[] {
@@ -14,7 +15,7 @@ function noteLines(note: Note, text: string): string[] {
 async function namedNote(cli: Cli): Promise<Note> {
   const { operand = "" } = cli.config.invocation;
   const find = async (by: { id: string } | { key: string }) =>
-    (await cli.store.notes.list({ ...narrowing(cli), ...by, limit: 2 })).items;
+    (await cli.store.notes.list({ ...filterOf(cli), ...by, limit: 2 })).items;
   const byId = await find({ id: operand });
   const [note, other] = byId.length > 0 ? byId : await find({ key: operand });
   if (!note) throw new Fault("not_found", `there is no note ${operand}`);

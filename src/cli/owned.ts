@@ -3,15 +3,9 @@ import type { OwnedPage, OwnedQuery } from "../runs/notes.ts";
 import type { JsonObject } from "../util/json.ts";
 import { printable } from "../util/terminal.ts";
 import type { Cli } from "./context.ts";
+import { filterOf } from "./filter.ts";
 
 const PAGE_SIZE = 500;
-
-/** Whoever can open the store sees all of it, unless the command names an agent or an owner. */
-export function narrowing({ config }: Cli): Pick<OwnedQuery, "agents" | "owners"> {
-  const [{ name, isNamed }] = config.agents;
-  const { owner, agent = isNamed ? name : undefined } = config.invocation;
-  return { agents: agent === undefined ? undefined : [agent], owners: owner === undefined ? undefined : [owner] };
-}
 
 /** Prints notes or schedules a page at a time, so that a long list takes no memory. */
 export async function printAll<Item>(
@@ -27,7 +21,7 @@ export async function printAll<Item>(
   let before = json ? "[" : "";
   let after: number | undefined;
   do {
-    const { items, next } = await source.list({ ...narrowing(cli), after, limit: PAGE_SIZE });
+    const { items, next } = await source.list({ ...filterOf(cli), after, limit: PAGE_SIZE });
     if (items.length > 0 || after === undefined) await cli.print(before + items.map(textOf).join(separator));
     [before, after] = [separator, next];
   } while (after !== undefined);

@@ -4,7 +4,8 @@ import { type Schedule, scheduleView, type Timing } from "../runs/schedules.ts";
 import { actOn, type ScheduleAction } from "../triggers/timing.ts";
 import { isoTime } from "../util/text.ts";
 import type { Cli } from "./context.ts";
-import { narrowing, printAll } from "./owned.ts";
+import { filterOf } from "./filter.ts";
+import { printAll } from "./owned.ts";
 import { fields, show } from "./text.ts";
 
 function timingText(timing: Timing): string {
@@ -36,7 +37,7 @@ export async function listSchedules(cli: Cli): Promise<number> {
 
 export function scheduleCommand(action: ScheduleAction): (cli: Cli) => Promise<number> {
   return async (cli) => {
-    const view = await actOn(cli, action, { ...narrowing(cli), id: cli.config.invocation.operand ?? "" });
+    const view = await actOn(cli, action, { ...filterOf(cli), id: cli.config.invocation.operand ?? "" });
     return show(cli, view, () => [String(view.status)]);
   };
 }

@@ -1,6 +1,7 @@
 import type { Totals } from "../runs/spending.ts";
 import { usageReport } from "../runs/usage-report.ts";
 import type { Cli } from "./context.ts";
+import { filterOf } from "./filter.ts";
 import { table } from "./table.ts";
 import { show } from "./text.ts";
 
@@ -12,10 +13,13 @@ function figuresOf(totals: Totals): string[] {
 }
 
 export async function printUsage(cli: Cli): Promise<number> {
-  const { by = ["agent"], sinceMs, agent } = cli.config.invocation;
-  const now = cli.clock.now();
-  const query = { by, agents: agent === undefined ? undefined : [agent], since: sinceMs && now - sinceMs };
-  const { budgets: _budgets, ...report } = await usageReport(cli.store.ledger, query, [], now);
+  const { by = ["agent"] } = cli.config.invocation;
+  const { budgets: _budgets, ...report } = await usageReport(
+    cli.store.ledger,
+    { ...filterOf(cli), by },
+    [],
+    cli.clock.now(),
+  );
   const { rows, total, truncated, by: keys } = report;
   return show(cli, report, () => [
     ...table(

@@ -1,7 +1,7 @@
 import { Secrets } from "../util/secrets.ts";
-import { MODES, RUNNERS, SERVERS, type Use } from "./commands.ts";
+import { MODES, SERVERS, type Use } from "./commands.ts";
 import { attempt, type Findings, newFindings, report, type Site } from "./findings.ts";
-import type { Layer } from "./options/option.ts";
+import { describesAgent, type Layer } from "./options/option.ts";
 import { isOptionName, OPTIONS, type OptionName, type Table } from "./options/table.ts";
 import type { Entry } from "./sources/entry.ts";
 import type { ValueOf } from "./values/scalars.ts";
@@ -161,7 +161,8 @@ export function actingIn(use: Use, entries: readonly Entry[], findings: Findings
     if (fits(name) && (!needs || isSet(needs))) return true;
     if (fits(name)) findings.problems.push(`${where}: cannot act without --${needs}`);
     // One set of flags may describe the agent to every command, and a command that only reads the store runs none.
-    else if (uses === RUNNERS) findings.warnings.push(`${where}: has no effect, as ${describeUse(use)} runs no agent`);
+    else if (describesAgent(OPTIONS[name]))
+      findings.warnings.push(`${where}: has no effect, as ${describeUse(use)} runs no agent`);
     else {
       const places = uses.map(describeUse).join(", ");
       findings.problems.push(`${where}: cannot act in ${describeUse(use)}; it is for ${places}`);

@@ -68,11 +68,11 @@ test("live and replayed cases mix, and a number keeps its spelling", async () =>
 
 test("cases run side by side up to --max-concurrent, and a signal fails those that are left", async () => {
   const model = mockModel([NEVER]);
-  const limits = ["--max-concurrent", "2", "--drain-timeout", "2s"];
+  const limits = ["--max-concurrent", "2", "--drain-timeout", "2s", "--cancel-exit-code", "75"];
   const agentd = commandsOn().start("eval", "run", named("a", "b", "c"), ...limits, ...model.args);
   await until(() => model.requests.length === 2);
   agentd.kill("SIGTERM");
-  expect((await agentd.exited).code).toBe(1);
+  expect((await agentd.exited).code).toBe(75);
   expect(agentd.stdout).toEndWith("FAIL  c\n      not run: the suite was stopped\n0 passed, 3 failed\n");
   expect(model.requests.length).toBe(2);
 });

@@ -60,6 +60,18 @@ test.each(["SQLite", ...(POSTGRES_URL ? ["PostgreSQL"] : [])])(
       `Nobody will take ${waiting.run_id}: no daemon or worker of the agent "billing" is running`,
       "",
     ]);
+    const named = (...words) => cli(...words, "--agent-name", "support", "--json");
+    const [ofRuns, approvals, latency, usage] = await Promise.all(
+      [["run", "list"], ["approval", "list"], ["run", "latency"], ["usage"]].map(async (words) =>
+        JSON.parse((await named(...words)).stdout),
+      ),
+    );
+    expect([ofRuns, approvals, latency.runs.count, usage.rows.map(({ agent }) => agent)]).toEqual([
+      [],
+      [],
+      0,
+      ["support"],
+    ]);
     expect(limited.stdout).toEndWith("raise --limit to see them.\n");
     expect(ofSessions.stdout).toMatch(/^SESSION .*\n.* billing-app@billing .*\n.* app@billing .*\n$/);
     expect(JSON.parse(filtered.stdout)).toMatchObject([{ run_id: first.run_id }]);

@@ -116,6 +116,23 @@ describe("commands", () => {
     expect((await configOf(args)).warnings).toEqual([expect.stringContaining("--max-steps: has no effect here")]);
   });
 
+  const fleet = ["--store", "postgres://db.example/a"];
+  test.each([
+    [["run", "get", "r", "--agent-name", "a"]],
+    [["run", "events", "r", "--log-content"]],
+    [["run", "hi", ...fleet, "--max-cost", "1"]],
+    [["run", "hi", ...fleet, "--instruction", "Be brief."]],
+    [["api", ...fleet, "--max-concurrent", "2"]],
+    [["worker", "--role", "maintenance", "--deny-tool", "fs.*"]],
+    [["worker", ...MODEL, "--json"]],
+    [["worker", ...MODEL, "--budget-exit-code", "0"]],
+    [[...JOB, "--wait-timeout", "5"]],
+    [[...JOB, "--serve-public-url", "https://a.example"]],
+  ])("%j warns of its last flag", async (argv) => {
+    const flag = argv.findLast((word) => word.startsWith("--"));
+    expect((await configOf(argv, HOME)).warnings).toEqual([expect.stringContaining(`${flag}: has no effect`)]);
+  });
+
   test("api listens on loopback, and a served daemon needs no instruction", async () => {
     expect((await configOf(["api", ...MODEL], HOME)).serve.url).toBe("http://127.0.0.1:8080");
     expect((await configOf([...MODEL, "--mode", "reactive", "--serve", "http://localhost:0"])).use).toBe("reactive");
@@ -173,6 +190,10 @@ describe("problems", () => {
     [["--mode", "reactive", "--mcp", "files=x", "--subscribe", "file=x://a"], "did you mean files?"],
     [["--pod-grace", "25"], "must be below the grace of 25s"],
     [["--mode", "loop", "--record", "run.jsonl"], "--record: cannot act in --mode loop"],
+    [["--input", "text", "--input-encoding", "latin1"], "cannot act without an --input from a file"],
+    [["--mode", "reactive", "--serve", "http://localhost:1", "--debounce", "1s"], "cannot act without a subscription"],
+    [["--mode", "reactive", "--serve", "http://localhost:1", "--max-runs", "1"], "cannot act without a trigger"],
+    [["--mode", "loop", "--description", "Sorts"], "cannot act without --serve"],
     [["--cgroup-pids-max", "5"], "cannot act without --cgroup"],
     [["--mode", "loop", "--serve-bearer", "t"], "cannot act without --serve"],
     [served("http://0.0.0.0:1"), "off loopback needs token auth"],

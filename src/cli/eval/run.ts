@@ -106,5 +106,6 @@ export async function runEval(cli: Cli): Promise<number> {
   }));
   await show(cli, { passed, failed, cases: views }, () => [`${passed} passed, ${failed} failed`]);
   if (failed === 0) return EXIT.ok;
-  return results.some(({ budgetRanOut }) => budgetRanOut) ? (config.budgetExitCode ?? EXIT.budget) : EXIT.failure;
+  if (results.some(({ budgetRanOut }) => budgetRanOut)) return config.budgetExitCode ?? EXIT.budget;
+  return lifecycle.draining.aborted ? config.cancelExitCode : EXIT.failure;
 }

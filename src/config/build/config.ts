@@ -3,10 +3,6 @@ import type { Json } from "../../util/json.ts";
 import { needsOf, type Use } from "../commands.ts";
 import type { AgentConfig, Config, Invocation } from "../config.ts";
 import { portableOf } from "../describe.ts";
-import { KNOWLEDGE } from "../options/knowledge.ts";
-import { MODEL } from "../options/model.ts";
-import { LIMITS } from "../options/running.ts";
-import { TOOLS } from "../options/tools.ts";
 import type { Settings } from "../settings.ts";
 import type { Entry } from "../sources/entry.ts";
 import { isStream } from "../sources/text-file.ts";
@@ -18,6 +14,7 @@ import { buildServe } from "./serving.ts";
 import { buildTelemetry } from "./telemetry.ts";
 import { readTexts, refuseHeldSecrets, type TextOptions } from "./texts.ts";
 import { buildTuning } from "./tuning.ts";
+import { checkUnusedFlags } from "./unused-flags.ts";
 
 interface BuildOptions extends Pick<TextOptions, "stdin"> {
   /** What a reload replaces. */
@@ -31,17 +28,6 @@ interface BuildOptions extends Pick<TextOptions, "stdin"> {
   readonly stderrIsTerminal: boolean;
   /** Set when a stored run is continued: its instruction or workflow, and the directory that it began in. */
   readonly stored?: { readonly cwd: string; readonly instruction?: string; readonly workflow?: Json };
-}
-
-/** For a service that only queues or sweeps runs, where a model or a limit would otherwise seem to be in force. */
-function warnOfAgentFlags(settings: Settings): void {
-  for (const { name, layer } of settings.all) {
-    // Rules go with each run that it queues.
-    const isForAgents =
-      name in MODEL || name in KNOWLEDGE || name in LIMITS || (name in TOOLS && !name.endsWith("-tool"));
-    if (layer === "flag" && isForAgents)
-      settings.warn(name, "has no effect here; give it to the workers, which run the agent");
-  }
 }
 
 /** A written file is replaced whole, so two options that name the same one would lose data. */
@@ -113,7 +99,6 @@ export async function buildConfig(all: readonly [Settings, ...Settings[]], optio
     isMaintenance: settings.get("role") === "maintenance",
   };
   const needsModel = stored !== undefined || (needs.needsModel?.(facts) ?? false);
-  if (needs.isService && !needsModel) warnOfAgentFlags(settings);
   const onlyLists = invocation.command === "list-tools";
   const canBeAsked = onlyLists || hasStore || (options.stdinIsTerminal && options.stderrIsTerminal);
   const now = options.clock.now();
@@ -179,6 +164,7 @@ export async function buildConfig(all: readonly [Settings, ...Settings[]], optio
   );
   const agents: AgentConfig[] = [];
   for (const draft of drafts) agents.push(await withTexts(draft.agent, draft.settings, options));
+  if (!stored) checkUnusedFlags(settings, { ...config, agents }, needsModel);
   for (const path of config.watchConfig ? [...findings.files].filter(isStream) : []) {
     settings.report("watch-config", `${path} is a pipe or a device, which a reload cannot read again`);
   }

@@ -1,7 +1,7 @@
 import { RUN_STATUSES } from "../../runs/run.ts";
 import { GROUPINGS } from "../../runs/spending.ts";
 import { parseJson } from "../../util/json.ts";
-import { AGENT_PICKERS, LISTENERS, LISTINGS, MODES, OF_OWNERS } from "../commands.ts";
+import { AGENT_PICKERS, LISTENERS, LISTINGS, MODES, OF_OWNERS, RUNNERS, type Use } from "../commands.ts";
 import { BadValue } from "../findings.ts";
 import { boolean, duration, integer, matching, oneOf, path, text, verbatim } from "../values/scalars.ts";
 import { COMMAS, list, refine } from "../values/shapes.ts";
@@ -13,8 +13,11 @@ const json = refine(verbatim("JSON"), (written) => {
   return value;
 });
 
+/** The commands that show or change what one agent, or every agent, has stored. */
+const READERS: readonly Use[] = [...LISTINGS, "run latency", "usage", ...OF_OWNERS];
+
 export const GENERAL = {
-  config: { kind: path("FILE"), layers: ["environment", "flag"], help: "A YAML or JSON file of options" },
+  config: { kind: path("FILE"), layers: ["environment", "flag"], help: "A YAML, JSON or TOML file of options" },
   "config-dir": {
     kind: path("DIR"),
     layers: ["environment"],
@@ -24,18 +27,20 @@ export const GENERAL = {
   "agent-name": {
     kind: matching("NAME", /^[\w][\w. -]{0,63}$/, "a name of at most 64 letters, digits, spaces and . _ -"),
     default: "agentd",
+    uses: [...RUNNERS, ...READERS],
     portable: true,
-    help: "What workers claim runs by, and what the agent card shows",
+    help: "What workers claim runs by, what the agent card shows, and whose records to list",
   },
   agent: {
     kind: text("NAME"),
     layers: ["environment", "flag"],
-    uses: [...AGENT_PICKERS, ...LISTINGS, "usage", ...OF_OWNERS],
+    uses: [...AGENT_PICKERS, ...READERS],
     help: "The one of the config file's agents to run, or the agent whose records to show",
   },
   description: {
     kind: verbatim("TEXT"),
     uses: LISTENERS,
+    needs: "serve",
     reloads: true,
     help: "What the agent is for, as its public card and its MCP tool say",
   },

@@ -1,4 +1,4 @@
-import type { Use } from "../commands.ts";
+import { RUNNERS, type Use } from "../commands.ts";
 import type { Kind } from "../values/scalars.ts";
 
 export type Layer = "file" | "environment" | "flag";
@@ -47,6 +47,11 @@ export function sharing<Group extends Options>(shared: Partial<Option>, group: G
 
 export function inLayer(option: Option, layer: Layer): boolean {
   return option.foreign ? layer === "environment" : (option.layers?.includes(layer) ?? true);
+}
+
+/** Whether it acts wherever an agent may run. */
+export function describesAgent({ uses }: Option): boolean {
+  return RUNNERS.every((use) => uses?.includes(use));
 }
 
 /** Whether an entry of `agents` may set it. */

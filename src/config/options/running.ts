@@ -105,7 +105,7 @@ export const MODE = {
     portable: true,
     help: "The time zone of schedules, of budgets, and of the date that the model is told",
   },
-  "max-runs": { kind: integer(1), uses: DAEMONS, help: "Exit 0 after this many runs" },
+  "max-runs": { kind: integer(1), uses: DAEMONS, help: "Exit 0 after this many triggered runs" },
   subscribe: {
     kind: resources,
     repeats: true,

@@ -111,18 +111,16 @@ export const TOOLS = sharing({ uses: RUNNERS, reloads: true, portable: true }, {
     help: "How long a server may take to start",
   },
   "enable-exec": { kind: list(program, COMMAS), repeats: true, help: "The programs that exec.run may start" },
-  sandbox: { kind: agentSandbox, reloads: true, help: "Offer sandbox.run, a shell that can write only this directory" },
-  commands: { kind: commands, layers: ["file"], reloads: true, help: "Fixed commands, each offered as command.NAME" },
+  sandbox: { kind: agentSandbox, help: "Offer sandbox.run, a shell that can write only this directory" },
+  commands: { kind: commands, layers: ["file"], help: "Fixed commands, each offered as command.NAME" },
   "enable-workflows": {
     kind: boolean,
     default: "false",
-    reloads: true,
     help: "Offer workflow.run, for steps that the model writes",
   },
   "enable-questions": {
     kind: boolean,
     default: "false",
-    reloads: true,
     help: "Offer human.ask, and let MCP servers ask a person for input",
   },
   "a2a-peer": {
