@@ -1,9 +1,13 @@
+import { isTerminal } from "../runs/run.ts";
 import type { Body } from "../server/v1/shapes.ts";
+import { parseJsonOrThrow } from "../util/json.ts";
 
 export type { Body };
 export type Run = Body<"Run">;
 export type Approval = Body<"ListedApproval">;
 export type Agent = Body<"AgentList">["agents"][number];
+
+export const hasEnded = ({ status }: Run): boolean => isTerminal(status);
 
 /** Fires `changed` after each write, and `signedOut` when the listener no longer knows the browser. */
 export const notices = new EventTarget();
@@ -33,16 +37,6 @@ export function withQuery(base: string, query: Record<string, string | number | 
   return given.length > 0 ? `${base}?${new URLSearchParams(given)}` : base;
 }
 
-const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
-
-/** A number that a double cannot hold keeps its digits, since someone may be approving exactly that number. */
-export function parseExactly(text: string): unknown {
-  if (!rawJSON || !/\d{16}/.test(text)) return JSON.parse(text);
-  return JSON.parse(text, (_key, value: unknown, { source = "" }: { source?: string } = {}) =>
-    typeof value === "number" && source !== String(value) ? rawJSON(source) : value,
-  );
-}
-
 /** The path is relative, so the page also works behind a proxy's prefix and under `/agents/NAME`. */
 export async function request(route: string, init?: RequestInit): Promise<Response> {
   const response = await fetch(`v1/${route}`, init).catch(() => {
@@ -56,7 +50,7 @@ export async function request(route: string, init?: RequestInit): Promise<Respon
 }
 
 export async function get<Answer>(route: string, signal?: AbortSignal): Promise<Answer> {
-  return parseExactly(await (await request(route, { signal })).text()) as Answer;
+  return parseJsonOrThrow<Answer>(await (await request(route, { signal })).text());
 }
 
 /** A string goes as text, and any other body as JSON. */

@@ -1,4 +1,5 @@
 import { useState } from "preact/hooks";
+import { percentDecoded } from "../util/text.ts";
 import { withQuery } from "./api.ts";
 import { useListener } from "./hooks.ts";
 
@@ -9,17 +10,9 @@ export interface Place {
   readonly query: Readonly<Record<string, string | undefined>>;
 }
 
-function decoded(segment: string): string {
-  try {
-    return decodeURIComponent(segment);
-  } catch {
-    return segment;
-  }
-}
-
 export function currentPlace(): Place {
   const [where = "", query] = location.hash.split("?");
-  const [, screen = "", id] = where.split("/").map(decoded);
+  const [, screen = "", id] = where.split("/").map(percentDecoded);
   return { screen, id, query: Object.fromEntries(new URLSearchParams(query)) };
 }
 

@@ -61,6 +61,7 @@ function Waiting() {
 function Account() {
   const { me } = useViewer();
   const action = useAction();
+  const isAnonymous = me.name === "anonymous";
   const signOut = async (): Promise<void> => {
     await request("logout", { method: "POST" });
     notices.dispatchEvent(new Event("signedOut"));
@@ -70,9 +71,9 @@ function Account() {
       <span class="clip">
         {me.name} <span class="muted">· {me.role}</span>
       </span>
-      {me.name !== "anonymous" && (
+      {!(isAnonymous && me.role === "operator") && (
         <button type="button" class="quiet" onClick={() => action.run(signOut)}>
-          Sign out
+          {isAnonymous ? "Sign in" : "Sign out"}
         </button>
       )}
       <Problem error={action.error} />

@@ -1,4 +1,4 @@
-import { escaped, printable } from "../util/terminal.ts";
+import { visible } from "../util/terminal.ts";
 import { excerpt, isoTime } from "../util/text.ts";
 import type { Approval, Run, Session, Task } from "./run.ts";
 import type {
@@ -59,9 +59,8 @@ export function approvalView(approval: Approval): ApprovalView {
   };
 }
 
-/** Whole, and with what has no shape on a screen spelled as a JSON escape: nobody can approve what they cannot see. */
 export function exactArguments({ arguments: args }: Pick<Approval, "arguments">): string {
-  return printable(JSON.stringify(args, null, 2)).replace(/\p{Default_Ignorable_Code_Point}/gu, escaped);
+  return visible(JSON.stringify(args, null, 2));
 }
 
 export function sessionView({ id, agent, owner, createdAt }: Session): SessionView {

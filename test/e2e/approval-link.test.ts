@@ -120,6 +120,7 @@ test("a question is a form, which is shown again with what was typed until the a
     notify: { type: "boolean" },
     note: { type: "string" },
     tags: { type: "array" },
+    days: { type: "array", items: { anyOf: [{ const: 1, title: "Monday" }] } },
   };
   const steps = [{ id: "asked", approval: "How much?", schema: { type: "object", properties, required: ["cents"] } }];
   const workflow = join(
@@ -135,13 +136,15 @@ test("a question is a form, which is shown again with what was typed until the a
       ...values.map((value, at) => [`answer.${idOf(link)}.${at}`, value]),
     ]);
 
-  expect(await (await agentd.send(link)).text()).toMatch(/How much\?.*type="number".*&lt;b&gt;voucher.*>Yes</s);
+  expect(await (await agentd.send(link)).text()).toMatch(
+    /How much\?.*type="number".*&lt;b&gt;voucher.*>Yes<.*multiple.*Monday/s,
+  );
   for (const values of [[""], ["0"], ["5", "7"], ["5", "", "", "", "[oops"]])
     expect((await answer(...values)).status).toBe(400);
   expect(await (await answer("0", "1", "", '"kept"')).text()).toMatch(
     /Nothing was decided.*value="1" selected.*&quot;kept&quot;/s,
   );
-  expect((await answer("009007199254740993", "1", "1", "", '["a"]')).status).toBe(200);
+  expect((await answer("009007199254740993", "1", "1", "", '["a"]', "0")).status).toBe(200);
   const { result } = await json(agentd.send(`/v1/runs/${run_id}?wait=30`, as("app")));
-  expect(result).toBe('{"cents":9007199254740993,"method":"<b>voucher","notify":false,"tags":["a"]}');
+  expect(result).toBe('{"cents":9007199254740993,"method":"<b>voucher","notify":false,"tags":["a"],"days":[1]}');
 });

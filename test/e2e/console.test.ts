@@ -5,6 +5,7 @@ import { CHROMIUM, expectAccessible, useBrowser } from "../support/browser.ts";
 import { defer, tempDir } from "../support/cleanup.ts";
 import { call } from "../support/jobs.ts";
 import { eventStream } from "../support/loopback.ts";
+import { mcpHttp } from "../support/mcp.ts";
 import { chatStream, mockModel } from "../support/model.ts";
 import { as, json, team } from "../support/people.ts";
 import { served } from "../support/served.ts";
@@ -88,7 +89,9 @@ describe.skipIf(!CHROMIUM)("in a browser", () => {
     await check("Monthly budget");
     await page.visit("start?agent=digest");
     await check("Sums up the open tickets");
+    await page.getByLabel("Input").fill("Only the urgent ones.");
     await page.button("Start run").click();
+    await page.shows(/^Only the urgent ones\.$/);
     await page.link("Timeline").click();
     await page.shows("Count the open tickets in tickets.md.");
 
@@ -129,10 +132,10 @@ describe.skipIf(!CHROMIUM)("in a browser", () => {
   }, 120_000);
 
   test("a person signs in, sees markup as text and numbers whole, and has only their role's screens", async () => {
-    const args = `{"key": "<b>key</b>", "text": ${JSON.stringify(`${MARKUP}\u202e`)}}`;
+    const args = `{"key": "<b>key</b>", "text": ${JSON.stringify(`${MARKUP}\u202e\u{e0101}`)}}`;
     const script = [
       { calls: [["memory_save", args]] },
-      { calls: [["math_calculate", '{"expression": "1", "id": 12345678901234567891}']] },
+      { calls: [["math_calculate", '{"expression": "1", "id": 12345678901234567891, "sum": 123456789.123456789}']] },
       MARKUP,
     ];
     const agentd = await team({
@@ -157,11 +160,12 @@ describe.skipIf(!CHROMIUM)("in a browser", () => {
     await expectAccessible(page);
     await signIn(as("billing-lead").token);
     await showsMarkup("inbox", "Inbox");
-    await page.shows("\\u{202e}");
+    await page.shows("\\u202e\\udb40\\udd01");
     expect(await page.getByLabel("Sections").innerText()).toMatch(/^Inbox\s+1\s+waiting\s+Runs\s+Agents$/);
     expect(await page.evaluate(() => [document.cookie, localStorage.length])).toEqual(["", 0]);
     await page.button("Approve").click();
     await page.shows("12345678901234567891");
+    await page.shows("123456789.123456789");
     await page.getByLabel("Reason").fill(MARKUP);
     await page.keyboard.press("Enter");
     await page.button("Deny").click();
@@ -214,6 +218,23 @@ describe.skipIf(!CHROMIUM)("in a browser", () => {
     await page.reload();
     await page.shows("so good, and the end.");
     expect(page.problems).toEqual([]);
+  });
+
+  test("a chat shows the question that a server holds its call open for", async () => {
+    const requestedSchema = { type: "object", properties: { name: { type: "string" } } };
+    const question = { method: "elicitation/create", params: { message: "Who?", requestedSchema } };
+    const mcp = mcpHttp({
+      era: "2025",
+      tools: { who: async (_, { ask }) => `Hi ${(await ask(question)).content.name}` },
+    });
+    const args = ["--enable-questions", "--store", join(tempDir(), "runs.db"), ...mcp.args];
+    const agentd = await served(({ results }) => results[0] ?? call("fx_who"), args);
+    const page = await open(`${agentd.url}/console#/chat`);
+    await page.getByLabel("Message", { exact: true }).fill("Greet me");
+    await page.button("Send").click();
+    await page.getByLabel("name").fill("Ada");
+    await page.button("Answer").click();
+    await page.shows("Hi Ada");
   });
 
   test("agentd console shows every agent of a store to whoever has its link, and starts no run", async () => {

@@ -1,11 +1,12 @@
 import { useRef } from "preact/hooks";
+import { answerIn, fieldsOf } from "../../server/answer-fields.ts";
+import { objectOf } from "../../util/json.ts";
+import { visible } from "../../util/terminal.ts";
 import { type Approval, type Body, path, send, withQuery } from "../api.ts";
-import { visible } from "../format.ts";
 import { useAction, useApi, useViewer } from "../hooks.ts";
 import { link } from "../router.ts";
+import { AnswerInput } from "./answer-input.tsx";
 import { submitted } from "./controls.tsx";
-import { answerOf, fieldsOf } from "./schema-fields.ts";
-import { SchemaInput } from "./schema-input.tsx";
 import { Problem } from "./states.tsx";
 import { Arguments, Status, Time } from "./values.tsx";
 
@@ -19,18 +20,18 @@ function ignoreDoubleClick(event: MouseEvent): void {
 function Decision({ approval }: { approval: Approval }) {
   const action = useAction();
   const reason = useRef<HTMLInputElement>(null);
-  const fields = approval.schema && fieldsOf(approval.schema);
+  const fields = approval.schema && fieldsOf(approval.approval_id, objectOf(approval.schema));
   const decide = (verb: string, values?: FormData): Promise<void> =>
     action.run(() =>
       send("POST", path`approvals/${approval.approval_id}/${verb}`, {
         reason: reason.current?.value || undefined,
-        answer: fields && values && answerOf(fields, values),
+        answer: fields && values && answerIn(values, fields),
       }),
     );
   return (
     <form class="stack" onSubmit={submitted((values) => decide("approve", values))}>
-      {fields?.map((field, place) => (
-        <SchemaInput key={place} field={field} name={String(place)} />
+      {fields?.map((field) => (
+        <AnswerInput key={field.name} field={field} />
       ))}
       <Problem error={action.error} />
       <div class="row actions" onClickCapture={ignoreDoubleClick}>
@@ -65,7 +66,7 @@ function Decided({ approval: { status, decided_by, decided_at, reason, answer } 
   );
 }
 
-export function ApprovalCard({ approval }: { approval: Approval }) {
+export function ApprovalCard({ approval, linksToRun }: { approval: Approval; linksToRun?: boolean }) {
   const { agent, tool, question, run_id, status, created_at, expires_at } = approval;
   const isPending = status === "pending";
   return (
@@ -81,7 +82,7 @@ export function ApprovalCard({ approval }: { approval: Approval }) {
           )}
         </h2>
         <p class="facts">
-          <a href={link("runs", run_id)}>Run of {agent}</a>
+          {linksToRun && <a href={link("runs", run_id)}>Run of {agent}</a>}
           <span>
             asked <Time iso={created_at} />
           </span>

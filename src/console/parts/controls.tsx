@@ -1,7 +1,8 @@
-import type { TargetedSubmitEvent } from "preact";
+import type { ComponentChildren, TargetedSubmitEvent } from "preact";
 import { useState } from "preact/hooks";
-import { useViewer } from "../hooks.ts";
+import { type Resource, useViewer } from "../hooks.ts";
 import { go, linkWith, type Place } from "../router.ts";
+import { Loaded } from "./states.tsx";
 
 type Choices = readonly (readonly [value: string, label: string])[];
 
@@ -66,6 +67,28 @@ export function Pages(props: { next: string | null; query: Place["query"]; label
         </a>
       )}
     </nav>
+  );
+}
+
+interface CardsProps<Page> extends Pick<Place, "query"> {
+  readonly page: Resource<Page>;
+  readonly empty: ComponentChildren;
+  cardsOf(page: Page): ComponentChildren[];
+}
+
+export function Cards<Page extends { next: string | null }>({ page, query, empty, cardsOf }: CardsProps<Page>) {
+  return (
+    <Loaded resource={page}>
+      {(data) => {
+        const cards = cardsOf(data);
+        return (
+          <>
+            {cards.length > 0 ? cards : empty}
+            <Pages next={data.next} query={query} />
+          </>
+        );
+      }}
+    </Loaded>
   );
 }
 

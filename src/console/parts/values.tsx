@@ -1,6 +1,8 @@
 import { useState } from "preact/hooks";
+import { isJsonObject } from "../../util/json.ts";
+import { visible } from "../../util/terminal.ts";
 import type { Approval, Run } from "../api.ts";
-import { count, fromNow, fullTime, visible } from "../format.ts";
+import { count, fromNow, fullTime } from "../format.ts";
 
 const LONG_TEXT = 4000;
 
@@ -47,7 +49,7 @@ export function Text({ text, isCode }: { text: string; isCode?: boolean }) {
 
 function Value({ value }: { value: unknown }) {
   // Quotes tell the string "5" from the number.
-  const isProse = typeof value === "string" && !/^\s*(|true|false|null|[-\d.e]+|[[{"].*)\s*$/s.test(value);
+  const isProse = typeof value === "string" && !/^(?:(?:true|false|null|[-\d.e]*)$|[[{"])/.test(value.trim());
   const text = isProse ? value : JSON.stringify(value, null, 2);
   return <div class={isProse ? "text" : "text code"}>{visible(text)}</div>;
 }
@@ -55,8 +57,7 @@ function Value({ value }: { value: unknown }) {
 /** A call's arguments, whole, with nothing hidden. */
 export function Arguments({ value }: { value: unknown }) {
   if (value === null || value === undefined) return null;
-  const isRecord = typeof value === "object" && Object.getPrototypeOf(value) === Object.prototype;
-  if (!isRecord) {
+  if (!isJsonObject(value)) {
     return (
       <div class="inset">
         <Value value={value} />

@@ -1,9 +1,8 @@
 import { canRetry } from "../../runs/run.ts";
-import { path, type Run, send } from "../api.ts";
+import { hasEnded, path, type Run, send } from "../api.ts";
 import { useAction, useViewer } from "../hooks.ts";
 import { ConfirmButton } from "../parts/controls.tsx";
 import { Problem } from "../parts/states.tsx";
-import { hasEnded } from "./statuses.ts";
 
 export function RunActions({ run }: { run: Run }) {
   const action = useAction();

@@ -1,8 +1,8 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { errorOf, notices, parseExactly, path, type Run, request, withQuery } from "../api.ts";
+import { parseJsonOrThrow } from "../../util/json.ts";
+import { errorOf, hasEnded, notices, path, type Run, request, withQuery } from "../api.ts";
 import { useIsVisible } from "../hooks.ts";
-import { hasEnded } from "./statuses.ts";
 import { type ApiEvent, Trace } from "./trace.ts";
 
 const RECONNECT_MS = 2000;
@@ -21,14 +21,14 @@ export function useTrace(run: Run): { trace: Trace; error?: Error } {
     const stop = new AbortController();
     let redraw: number | undefined;
     let reconnect: number | undefined;
-    let turns = trace.turns;
+    let statusChanges = trace.statusChanges;
 
     function draw(): void {
       redraw = undefined;
       setState({});
       // The run's record need not wait for its next poll.
-      if (turns !== trace.turns && !isOver) notices.dispatchEvent(new Event("changed"));
-      turns = trace.turns;
+      if (statusChanges !== trace.statusChanges && !isOver) notices.dispatchEvent(new Event("changed"));
+      statusChanges = trace.statusChanges;
     }
 
     async function read(): Promise<void> {
@@ -37,7 +37,7 @@ export function useTrace(run: Run): { trace: Trace; error?: Error } {
       const reader = body?.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream()).getReader();
       setState({});
       for (let next = await reader?.read(); next?.value && !stop.signal.aborted; next = await reader?.read()) {
-        trace.add(parseExactly(next.value.data) as ApiEvent);
+        trace.add(parseJsonOrThrow<ApiEvent>(next.value.data));
         after.current = next.value.id ?? after.current;
         redraw ??= window.setTimeout(draw, REDRAW_MS);
       }

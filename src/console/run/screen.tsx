@@ -1,4 +1,4 @@
-import { type Body, path, type Run, withQuery } from "../api.ts";
+import { type Body, hasEnded, path, type Run, withQuery } from "../api.ts";
 import { count, dollars, duration } from "../format.ts";
 import { useApi } from "../hooks.ts";
 import { RunApprovals } from "../parts/approval.tsx";
@@ -8,7 +8,6 @@ import { Status, Text, Time } from "../parts/values.tsx";
 import type { Place } from "../router.ts";
 import { RunActions } from "./actions.tsx";
 import { useTrace } from "./follow.ts";
-import { hasEnded } from "./statuses.ts";
 import { Timeline } from "./timeline.tsx";
 import { Transcript } from "./transcript.tsx";
 
@@ -31,7 +30,7 @@ function Outcome({ run }: { run: Run }) {
     <>
       {status !== "completed" && (
         <section class="callout bad">
-          <h2>Why it ended{reason && `: ${reason}`}</h2>
+          <h2>Why it ended{reason && `: ${reason.replaceAll("_", " ")}`}</h2>
           <Text text={detail ?? status} />
         </section>
       )}
@@ -53,6 +52,7 @@ function Details({ run, query }: { run: Run } & Pick<Place, "query">) {
     <>
       <p class="facts">
         <Status status={status} />
+        {!hasEnded(run) && run.detail && <span>{run.detail}</span>}
         <code>{run.run_id}</code>
         <span>
           from {run.source}, for {run.owner}

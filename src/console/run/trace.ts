@@ -6,7 +6,7 @@ import { count, dollars } from "../format.ts";
 /** An event as the API gives it. */
 export type ApiEvent<Each = Event> = Each extends Event ? Omit<Each, "ts"> & { readonly ts: string } : never;
 
-export type Tone = "bad" | "warn";
+type Tone = "bad" | "warn";
 
 export interface CallLine {
   readonly type: "call";
@@ -40,11 +40,11 @@ export class Trace {
   /** The reply that is being written. */
   draft = "";
   activity: string | undefined;
-  /** Counts the changes of the run's status. */
-  turns = 0;
+  statusChanges = 0;
   /** The end of the timeline so far. */
   now = 0;
   #ts = 0;
+  /** The time at which the timeline would have begun, had the run never been idle. */
   #origin: number | undefined;
   #idleSince: number | undefined;
   readonly #open = new Map<string, Span>();
@@ -153,11 +153,12 @@ export class Trace {
 
   #advance({ event, ts }: ApiEvent): void {
     this.#ts = Date.parse(ts);
-    this.#origin = (this.#origin ?? this.#ts) + this.#ts - (this.#idleSince ?? this.#ts);
+    const idleMs = this.#ts - (this.#idleSince ?? this.#ts);
+    this.#origin = (this.#origin ?? this.#ts) + idleMs;
     this.now = Math.max(this.now, this.#ts - this.#origin);
     const changesStatus = ["run.started", "run.suspended", "run.requeued", "run.completed"].includes(event);
     this.#idleSince = changesStatus && event !== "run.started" ? this.#ts : undefined;
-    if (changesStatus) this.turns++;
+    if (changesStatus) this.statusChanges++;
   }
 
   #say(path: string, line: Said): void {

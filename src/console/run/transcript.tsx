@@ -1,12 +1,14 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { ROOT_AGENT } from "../../runs/run.ts";
-import { textOf } from "../parts/schema-fields.ts";
+import { textOf } from "../../server/answer-fields.ts";
 import { Arguments, Text } from "../parts/values.tsx";
 import { Windowed } from "../parts/windowed.tsx";
 import type { CallLine, Line, Trace } from "./trace.ts";
 
 const PREVIEW = 160;
+/** The tags that mark an input for the model. */
+const QUOTED_INPUT = /^<(untrusted-input-\w+) source="([^\n]*)">\n(.*)\n<\/\1>$/s;
 const SPEAKERS = {
   instruction: "Instruction",
   prompt: "Prompt",
@@ -54,9 +56,20 @@ function Call({ line }: { line: CallLine }) {
   );
 }
 
+function Input({ text }: { text: string }) {
+  const [, , source, content = text] = QUOTED_INPUT.exec(text) ?? [];
+  return (
+    <div>
+      <small>{source}</small>
+      <Text text={content} />
+    </div>
+  );
+}
+
 function Content({ line }: { line: Line }) {
   if (line.type === "call") return <Call line={line} />;
   if (line.type === "remark") return <p class={`remark ${line.tone ?? ""}`}>{line.text}</p>;
+  if (line.kind === "input") return <Input text={line.text} />;
   if (line.kind !== "skill" && line.kind !== "memory") return <Text text={line.text} />;
   return (
     <Fold line={line} summary={<span class="muted">As given to the agent</span>}>
@@ -72,7 +85,7 @@ function Row({ line }: { line: Line }) {
         {line.type === "message" ? SPEAKERS[line.kind] : line.type === "call" && "Tool"}
         {line.path !== ROOT_AGENT && (
           <small class="clip" title={line.path}>
-            {line.path}
+            {/^[\d.]+$/.test(line.path) ? `subagent ${line.path}` : line.path}
           </small>
         )}
       </div>

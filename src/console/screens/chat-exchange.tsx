@@ -1,12 +1,11 @@
 import { ROOT_AGENT } from "../../runs/run.ts";
-import type { Body, Run } from "../api.ts";
+import { type Body, hasEnded, type Run } from "../api.ts";
 import { dollars } from "../format.ts";
 import { RunApprovals } from "../parts/approval.tsx";
 import { Status, Text } from "../parts/values.tsx";
 import { link } from "../router.ts";
 import { RunActions } from "../run/actions.tsx";
 import { useTrace } from "../run/follow.ts";
-import { hasEnded } from "../run/statuses.ts";
 
 function LiveReply({ run }: { run: Run }) {
   const { trace } = useTrace(run);
@@ -28,12 +27,13 @@ export function Exchange({ content, run }: Body<"MessagePage">["messages"][numbe
       )}
       <div class="reply stack">
         {run.status === "running" && <LiveReply run={run} />}
-        {run.status === "suspended" && <RunApprovals runId={run.run_id} />}
+        {!hasEnded(run) && <RunApprovals runId={run.run_id} />}
         {hasEnded(run) && run.result && <Text text={run.result} />}
         {hasEnded(run) && run.detail && <p class="callout bad">{run.detail}</p>}
         <div class="row">
           <p class="facts grow">
             {run.status !== "completed" && <Status status={run.status} />}
+            {!hasEnded(run) && run.detail && <span>{run.detail}</span>}
             <a href={link("runs", run.run_id)}>Open run</a>
             <span>{dollars(run.usage.cost_usd)}</span>
           </p>

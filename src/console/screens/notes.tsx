@@ -1,8 +1,8 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import { type Body, path, send, withQuery } from "../api.ts";
 import { useAction, useApi } from "../hooks.ts";
-import { AgentFilter, ConfirmButton, Pages, submitted } from "../parts/controls.tsx";
-import { Empty, Loaded, Problem, Screen } from "../parts/states.tsx";
+import { AgentFilter, Cards, ConfirmButton, submitted } from "../parts/controls.tsx";
+import { Empty, Problem, Screen } from "../parts/states.tsx";
 import { Text, Time } from "../parts/values.tsx";
 import { link, type Place } from "../router.ts";
 
@@ -54,23 +54,19 @@ function NoteCard({ note }: { note: Body<"Note"> }) {
 
 export function Notes({ query }: Place) {
   const page = useApi<Body<"NotePage">>(withQuery("memory", { agent: query.agent, after: query.after }));
+  const empty = (
+    <Empty title="No notes">
+      An agent with <code>--memory</code> saves here what it wants to know in later runs.
+    </Empty>
+  );
   return (
     <Screen title="Notes" tools={<AgentFilter query={query} />}>
-      <Loaded resource={page}>
-        {({ notes, next }) => (
-          <>
-            {notes.map((note) => (
-              <NoteCard key={note.note_id} note={note} />
-            ))}
-            {notes.length === 0 && (
-              <Empty title="No notes">
-                An agent with <code>--memory</code> saves here what it wants to know in later runs.
-              </Empty>
-            )}
-            <Pages next={next} query={query} />
-          </>
-        )}
-      </Loaded>
+      <Cards
+        page={page}
+        query={query}
+        empty={empty}
+        cardsOf={({ notes }) => notes.map((note) => <NoteCard key={note.note_id} note={note} />)}
+      />
     </Screen>
   );
 }

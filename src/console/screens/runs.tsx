@@ -1,3 +1,4 @@
+import { isTerminal, RUN_STATUSES } from "../../runs/run.ts";
 import { type Body, withQuery } from "../api.ts";
 import { dollars } from "../format.ts";
 import { useApi, useViewer } from "../hooks.ts";
@@ -5,9 +6,18 @@ import { AgentFilter, Filter, Pages } from "../parts/controls.tsx";
 import { Empty, Loaded, Screen } from "../parts/states.tsx";
 import { Status, Time } from "../parts/values.tsx";
 import { link, type Place } from "../router.ts";
-import { STATUS_GROUPS } from "../run/statuses.ts";
 
-const STATUSES = [["", "Any status"] as const, ...STATUS_GROUPS];
+const FAILURES = RUN_STATUSES.filter(
+  (status) => isTerminal(status) && status !== "completed" && status !== "cancelled",
+);
+const STATUSES = [
+  ["", "Any status"],
+  ["queued,running", "In progress"],
+  ["suspended", "Suspended"],
+  ["completed", "Completed"],
+  [FAILURES.join(","), "Unsuccessful"],
+  ["cancelled", "Cancelled"],
+] as const;
 const PERIODS = [
   ["", "Any time"],
   ["1h", "Last hour"],

@@ -1,8 +1,8 @@
 import { type Body, path, send, withQuery } from "../api.ts";
 import { fullTime } from "../format.ts";
 import { useAction, useApi } from "../hooks.ts";
-import { AgentFilter, ConfirmButton, Pages } from "../parts/controls.tsx";
-import { Empty, Loaded, Problem, Screen } from "../parts/states.tsx";
+import { AgentFilter, Cards, ConfirmButton } from "../parts/controls.tsx";
+import { Empty, Problem, Screen } from "../parts/states.tsx";
 import { Status, Text, Time } from "../parts/values.tsx";
 import { link, type Place } from "../router.ts";
 
@@ -42,24 +42,20 @@ function ScheduleCard({ schedule }: { schedule: Body<"Schedule"> }) {
 
 export function Schedules({ query }: Place) {
   const page = useApi<Body<"SchedulePage">>(withQuery("schedules", { agent: query.agent, after: query.after }));
+  const empty = (
+    <Empty title="No schedules">
+      An agent with <code>--enable-schedules</code> makes one when you ask it to. The config's own triggers are under{" "}
+      <a href={link("agents")}>Agents</a>.
+    </Empty>
+  );
   return (
     <Screen title="Schedules" tools={<AgentFilter query={query} />}>
-      <Loaded resource={page}>
-        {({ schedules, next }) => (
-          <>
-            {schedules.map((schedule) => (
-              <ScheduleCard key={schedule.schedule_id} schedule={schedule} />
-            ))}
-            {schedules.length === 0 && (
-              <Empty title="No schedules">
-                An agent with <code>--enable-schedules</code> makes one when you ask it to. The config's own triggers
-                are under <a href={link("agents")}>Agents</a>.
-              </Empty>
-            )}
-            <Pages next={next} query={query} />
-          </>
-        )}
-      </Loaded>
+      <Cards
+        page={page}
+        query={query}
+        empty={empty}
+        cardsOf={({ schedules }) => schedules.map((each) => <ScheduleCard key={each.schedule_id} schedule={each} />)}
+      />
     </Screen>
   );
 }

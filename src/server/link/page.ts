@@ -3,7 +3,7 @@ import type { ListedApproval } from "../../runs/store.ts";
 import { exactArguments } from "../../runs/views.ts";
 import { printable } from "../../util/terminal.ts";
 import { isoTime } from "../../util/text.ts";
-import { answerControls } from "./answer-form.ts";
+import { type Field, fieldsOf } from "../answer-fields.ts";
 import { Html, html } from "./html.ts";
 
 const STYLE = `
@@ -66,6 +66,28 @@ function headingOf({ question, tool }: Approval): Html {
     : html`<h2>${printable(question)}</h2>`;
 }
 
+function controlOf({ name, kind, choices, schema }: Field, values: readonly string[]): Html {
+  if (kind === "one" || kind === "many") {
+    const options = choices.map(
+      ({ label }, at) =>
+        html`<option value="${`${at}`}"${values.includes(`${at}`) && html` selected`}>${label}</option>`,
+    );
+    return kind === "one"
+      ? html`<select name="${name}"><option value="">Choose…</option>${options}</select>`
+      : html`<select name="${name}" multiple>${options}</select>`;
+  }
+  if (kind === "number") return html`<input name="${name}" type="number" step="any" value="${values[0]}">`;
+  const hint = kind === "json" && html`<small>JSON that fits <code>${printable(JSON.stringify(schema))}</code></small>`;
+  return html`${hint}<textarea name="${name}" rows="2">\n${values[0]}</textarea>`;
+}
+
+function inputOf(field: Field, form: URLSearchParams): Html {
+  const { name, label, description, isRequired, initial } = field;
+  return html`<label class="field">${label}${!isRequired && " (optional)"}
+    ${description && html`<small>${description}</small>`}
+    ${controlOf(field, form.size > 0 ? form.getAll(name) : initial)}</label>`;
+}
+
 /** A lone call is decided by a button. Several are chosen one by one and sent together, since a link works once. */
 function cardOf(approval: Approval, form: URLSearchParams, isAlone: boolean): Html {
   const { id, schema, question, expiresAt } = approval;
@@ -78,7 +100,7 @@ function cardOf(approval: Approval, form: URLSearchParams, isAlone: boolean): Ht
   return html`<section>${headingOf(approval)}
     <small>Expires ${isoTime(expiresAt).slice(0, 16).replace("T", " ")} UTC</small>
     ${(question === undefined || approval.arguments !== null) && html`<pre>${exactArguments(approval)}</pre>`}
-    ${schema && answerControls(id, schema, form)}
+    ${schema && fieldsOf(id, schema).map((field) => inputOf(field, form))}
     <label class="field">Reason (optional)<small>The agent reads it if you deny.</small>
       <textarea name="reason.${id}" rows="2">\n${form.get(`reason.${id}`) ?? ""}</textarea></label>
     <div class="choices" role="group" aria-label="Decision">${choices}</div></section>`;

@@ -4,10 +4,10 @@ import { isSigned, LINK_PATH, SIGNATURE_PARAMETER } from "../../runs/approval-li
 import { type ApprovalDecision, checkDecision } from "../../runs/approval-service.ts";
 import type { Approval } from "../../runs/run.ts";
 import { isFault, messageOf, unlessFault } from "../../util/fault.ts";
+import { answerIn, fieldsOf, textIn } from "../answer-fields.ts";
 import { bodyReader } from "../body.ts";
 import { HttpError } from "../http-error.ts";
 import type { RequestContext } from "../mount.ts";
-import { answerIn, textIn } from "./answer-form.ts";
 import { decisionPage, notice, receiptPage } from "./page.ts";
 
 /** A run's further calls have links of their own. */
@@ -19,7 +19,7 @@ async function decisionIn(form: URLSearchParams, approval: Approval): Promise<Ap
   const { id, schema } = approval;
   const status = form.get(`decision.${id}`);
   if (status !== "approved" && status !== "denied") return undefined;
-  const answer = schema && status === "approved" ? answerIn(form, id, schema) : undefined;
+  const answer = schema && status === "approved" ? answerIn(form, fieldsOf(id, schema)) : undefined;
   const reason = textIn(form, `reason.${id}`).trim() || undefined;
   return checkDecision(approval, { status, reason, answer, decidedBy: "link" });
 }
