@@ -8,6 +8,7 @@ import type { AgentScope } from "./scope.ts";
 interface Limit {
   readonly status: Shortage;
   readonly detail: string;
+  readonly isRunLimit?: true;
 }
 
 export interface BudgetStatus {
@@ -89,11 +90,12 @@ export function budgetStatus(scope: AgentScope): BudgetStatus {
       : processBinds
         ? `reached --tree-token-budget ${budget.tokens}`
         : `reached --max-tokens ${limits.maxTokens}`,
+    ...(!stepBinds && { isRunLimit: true }),
   };
   const meters: readonly (readonly [limit: Limit, left: number, needed: number])[] = [
     [tokens, tokenAllowance, reserve(nextCallTokens)],
     [
-      { status: "exhausted_tokens", detail: `reached --max-cost ${limits.maxCostUsd}` },
+      { status: "exhausted_tokens", detail: `reached --max-cost ${limits.maxCostUsd}`, isRunLimit: true },
       (limits.maxCostUsd ?? Number.POSITIVE_INFINITY) - state.knownCostUsd,
       (agent.lastCall?.usage.cost_usd ?? 0) + sumUpCost(scope, liveAgents(state)),
     ],

@@ -122,7 +122,7 @@ export async function callModel(scope: AgentScope): Promise<"replied" | "over_bu
     if (signal.aborted || (!payment && control.stopping.aborted)) return INTERRUPTED;
     if (!payment) {
       const detail = `reached --max-cost ${scope.limits.maxCostUsd}: what is left would not pay for the next call`;
-      return done({ status: "exhausted_tokens", detail });
+      return done({ status: "exhausted_tokens", detail, isRunLimit: true });
     }
 
     const draftId = path === ROOT_AGENT ? entropy.hex(8) : undefined;

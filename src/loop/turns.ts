@@ -69,8 +69,13 @@ export async function takeTurns(scope: AgentScope, toolset: Toolset, subagents: 
     if (control.stopping.aborted) return INTERRUPTED;
     if (agent.lastFailure) attempt.record(agent.path, "message", { content: retryNotice(agent.lastFailure) });
     if (budget.type === "last" && agent.steps > 0 && !agent.summingUp) {
-      const { detail } = outOfBudget(budget);
-      attempt.record(agent.path, "message", { content: SUM_UP, sums_up: budget.limit.status, detail });
+      const { detail, isRunLimit } = outOfBudget(budget);
+      attempt.record(agent.path, "message", {
+        content: SUM_UP,
+        sums_up: budget.limit.status,
+        detail,
+        is_run_limit: isRunLimit,
+      });
     }
 
     const end = await callModel(scope);

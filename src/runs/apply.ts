@@ -42,7 +42,10 @@ function applyToAgent(state: RunState, agent: AgentState, entry: Entry): void {
       closeReply(state, agent);
       addMessage(agent, entry.content);
       if (entry.content.kind !== "notice") agent.opened++;
-      if (entry.sums_up) agent.summingUp ??= { status: entry.sums_up, detail: entry.detail ?? "ran out of budget" };
+      if (entry.sums_up) {
+        const { sums_up: status, detail = "ran out of budget", is_run_limit: isRunLimit } = entry;
+        agent.summingUp ??= { status, detail, isRunLimit };
+      }
       agent.lastFailure = undefined;
       break;
     case "compaction":

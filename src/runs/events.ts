@@ -68,6 +68,7 @@ export function eventOf(entry: Entry, runId: string, traceId: string): Event {
     error: _error,
     effect: _effect,
     question_key: _key,
+    is_run_limit: _isRunLimit,
     ...fields
   }: Record<string, unknown> = entry;
   return {

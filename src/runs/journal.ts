@@ -67,7 +67,7 @@ export interface Entries {
   ended: Ending;
 
   /** With `sums_up`, it asks for a last answer, and `detail` says which limit is near. */
-  message: { content: UserMessage; sums_up?: Shortage; detail?: string };
+  message: { content: UserMessage; sums_up?: Shortage; detail?: string; is_run_limit?: true };
   reply: ModelCall & {
     finish: Reply["finish"];
     usage: Usage;

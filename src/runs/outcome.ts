@@ -28,6 +28,8 @@ export type Outcome = {
   readonly detail?: string;
   /** The cause lies outside the run, such as an outage, so a later attempt may not meet it. */
   readonly transient?: boolean;
+  /** It spent the tokens or the money of the whole run, and not just those of its step. */
+  readonly isRunLimit?: true;
   /** A workflow's `finally` has begun, so the run heeds no further cancel and cannot be retried. */
   readonly isFinal?: true;
   /** On a run's outcome. */

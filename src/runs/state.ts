@@ -45,7 +45,7 @@ export interface AgentState {
   schemaRetries: number;
   partial?: string;
   refusal?: string;
-  summingUp?: { readonly status: Shortage; readonly detail: string };
+  summingUp?: { readonly status: Shortage; readonly detail: string; readonly isRunLimit?: true };
   /** Why an earlier attempt's last answer was not the end. */
   lastFailure?: string;
   outcome?: Outcome;

@@ -152,9 +152,7 @@ export class StepCalls {
     if (outcome.status === "completed" && agent.deniedTool) {
       return { type: "done", outcome: { status: "refused", detail: `a call to ${agent.deniedTool} was not approved` } };
     }
-    // The run's own limits are those that an option sets. A step's limit or a full window is the step's failure.
-    const isRunsOwn = outcome.status === "exhausted_tokens" && outcome.detail?.startsWith("reached --") === true;
-    return { ...stop, endsRun: isRunsOwn || outcome.status === "deadline" };
+    return { ...stop, endsRun: outcome.isRunLimit || outcome.status === "deadline" };
   }
 
   #find(name: string): Tool | undefined {

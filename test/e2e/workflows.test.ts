@@ -64,6 +64,8 @@ output: {total: "\${{ all.map(r, r.value.n).sum() }}"}`;
     ["steps: [{agent: Fail}]", [], 4, "agent#1"],
     ["steps: [{stop: refused, reason: not today}]", [], 5, "not today"],
     ["steps: [{agent: Go, on_error: continue}, {set: 1}]", ["--max-tokens", "5"], 7, "--max-tokens"],
+    ["steps: [{agent: Work, tools: [math.*], on_error: continue}]", ["--max-tokens", "1000"], 7, "--max-tokens"],
+    ["steps: [{agent: Go, limits: {max_tokens: 5}, on_error: continue}, {stop: refused}]", [], 5, "a stop step"],
     ["steps: [{agent: Work, tools: [math.*], limits: {max_steps: 1}}]", [], 7, "the step's max_steps 1"],
     ["steps: [{tool: fx.sleep, timeout: 50ms}]", [], 1, "may or may not have taken effect"],
     ["steps: [{wait: 1h}]", [], 124, "raise --deadline, or add --store"],
