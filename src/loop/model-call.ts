@@ -129,8 +129,8 @@ export async function callModel(scope: AgentScope): Promise<"replied" | "over_bu
     using draft =
       draftId === undefined ? undefined : drafts.write(attempt.run.id, draftId, () => process.send({ type: "watch" }));
     attempt.note(path, "debug", "model.call.started", { step, model, draft_id: draftId });
-    // A crash during a long model call must not lose the results that led to it.
-    if (agent.steps > 0) await attempt.journal.flush();
+    // A crash during a long model call must not lose the results that led to it, or a workflow's earlier steps.
+    if (agent.steps > 0 || scope.stepLimits) await attempt.journal.flush();
     else attempt.save();
     const startedAt = clock.monotonic();
     const answer =

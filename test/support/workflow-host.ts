@@ -111,7 +111,7 @@ export class World {
       },
       pace: alive(() => undefined),
       record,
-      isRepeatable: (tool) => tool.startsWith("read"),
+      isRepeatable: (tool) => /^(fx\.)?read/.test(tool),
       wasSent: (call) => sent.has(keyOf(call)),
       recordUnsent: (call) => record({ type: "unsent", key: keyOf(call) }),
       callTool: alive(async (request) => {

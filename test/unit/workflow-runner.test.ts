@@ -4,6 +4,7 @@ import * as fc from "fast-check";
 import { parse } from "yaml";
 import { Packer } from "../../src/workflow/packer.ts";
 import { ROOT } from "../support/agentd.ts";
+import { randomWorkflows } from "../support/random-workflows.ts";
 import { World } from "../support/workflow-host.ts";
 
 const gives = (structured, ms) => ({ type: "result", value: { text: JSON.stringify(structured), structured }, ms });
@@ -20,10 +21,13 @@ const TOOLS = {
     ({
       refuse: { status: "refused", detail: "no" },
       spend: { status: "exhausted_tokens", detail: "reached --max-tokens", endsRun: true },
+      fail: { status: "failed", reason: "model", detail: "rejected" },
       slow: { status: "completed", ms: 5000 },
       garble: tries > 0 ? undefined : { status: "failed", reason: "output_schema", detail: "garbled" },
     })[instruction] ?? { status: "completed", result: input ?? instruction },
 };
+
+for (const [name, tool] of Object.entries(TOOLS)) TOOLS[`fx.${name}`] = tool;
 
 const worldOf = (yaml, options) => new World(parse(yaml), { tools: TOOLS, ...options });
 const keysOf = (world) => world.calls.map(({ key }) => key);
@@ -229,63 +233,6 @@ test("packed values come back whole, whatever parts they share", () => {
 });
 
 describe("killed after any entry and resumed", () => {
-  // Each block starts with the step `v`, which its other steps hand to their calls.
-  function blockOf(depth) {
-    const v = `v${depth}`;
-    const args = fc.record({ v: fc.constant(`\${{ ${v} }}`), ms: fc.integer({ min: 1, max: 9 }) });
-    const leaves = [
-      fc.record({ tool: fc.constantFrom("write", "read"), with: args }),
-      fc.record({ tool: fc.constant("write"), with: fc.constant({}), once: fc.constantFrom("a", "b") }),
-      fc.record({
-        tool: fc.constant("flaky"),
-        with: fc.record({ fails: fc.nat(2) }),
-        retry: fc.nat(2),
-        on_error: fc.constant("continue"),
-      }),
-      fc.record({ agent: fc.constantFrom("go", "garble"), input: args, retry: fc.constant(1) }),
-      fc.constantFrom({ wait: "1m" }, { wait: { signal: "s" }, timeout: "1h" }, { approval: `Go \${{ ${v} }}?` }),
-      fc.constantFrom({ if: "false", stop: "failed" }, { tool: "forbidden", on_error: "continue" }),
-    ];
-    const inner = depth < 2 ? blockOf(depth + 1) : undefined;
-    const failing = inner?.map((steps) => [...steps, { if: "item == 2", tool: "forbidden" }]);
-    const blocks = inner && [
-      fc.record({
-        foreach: fc.constant("[1, 2, 3]"),
-        concurrency: fc.integer({ min: 1, max: 3 }),
-        tolerate: fc.constant(1),
-        do: failing,
-      }),
-      fc.record({ parallel: fc.record({ a: inner, b: inner }) }),
-      fc.record({
-        loop: inner,
-        until: fc.constantFrom("true", "previous != null"),
-        max: fc.constant(2),
-        on_error: fc.constant("continue"),
-      }),
-      fc.record({ switch: fc.tuple(fc.record({ when: fc.boolean(), do: inner }), fc.record({ do: inner })) }),
-    ];
-    const first = { id: v, set: depth === 0 ? "start" : `\${{ [v${depth - 1}, ${depth}] }}` };
-    return fc
-      .array(fc.oneof(...leaves, ...(blocks || [])), { minLength: 1, maxLength: 3 })
-      .map((steps) => [first, ...steps]);
-  }
-  const last = fc.constantFrom(
-    { set: 1 },
-    { stop: "completed" },
-    { tool: "flaky", with: { fails: 1 } },
-    { agent: "spend" },
-  );
-  const workflows = fc
-    .record({
-      steps: fc.tuple(blockOf(0), last),
-      finally: fc.option(fc.constant([{ tool: "write" }, { wait: "1s" }]), { nil: undefined }),
-    })
-    .map(({ steps: [steps, end], ...rest }) => {
-      const named = steps.map((step, at) => ({ id: `s${at}`, ...step }));
-      const all = { tool: "read", with: { all: `\${{ [${named.map(({ id }) => id)}] }}` } };
-      return JSON.parse(JSON.stringify({ ...rest, steps: [...named, all, end] }));
-    });
-
   /** An operator who knows what the tools got. */
   function answer({ path, schema }, { calls }) {
     if (!schema) return { type: "answered", by: "ann", answer: "yes" };
@@ -296,8 +243,8 @@ describe("killed after any entry and resumed", () => {
   /** A call that has no effect may be sent again under its key. Which step is first to a `once` key depends on timing. */
   function effectsOf({ calls }) {
     const lines = calls.map(({ key, tool, args, answer }) => {
-      const line = JSON.stringify([tool === "write" && !args.ms ? "" : key, tool, args]);
-      return { line, mayRepeat: tool === "read" || tool === "repo.write_file" || answer?.type === "error" };
+      const line = JSON.stringify([tool === "fx.write" && !args.ms ? "" : key, tool, args]);
+      return { line, mayRepeat: tool === "fx.read" || tool === "repo.write_file" || answer?.type === "error" };
     });
     return lines
       .filter(({ line, mayRepeat }, at) => !mayRepeat || lines.findIndex((other) => other.line === line) === at)
@@ -320,7 +267,7 @@ describe("killed after any entry and resumed", () => {
 
   test("a random workflow makes the same calls, and ends the same way", async () => {
     let kills = 0;
-    const property = fc.asyncProperty(workflows, async (document) => {
+    const property = fc.asyncProperty(randomWorkflows, async (document) => {
       kills += (await expectSameAfterEachKill(() => new World(document, { tools: TOOLS, answer }), 120)).kills;
     });
     await fc.assert(property, { seed: 14, numRuns: Number(process.env.AGENTD_TEST_WORKFLOWS ?? 30) });
