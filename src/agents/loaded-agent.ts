@@ -9,12 +9,11 @@ import { Policy, restricts } from "../tools/policy.ts";
 import { delegateTool, READ_RESOURCE, resourceTool, serverTools } from "../tools/remote.ts";
 import type { Tool } from "../tools/tool.ts";
 import type { ToolServer } from "../tools/tool-server.ts";
-import type { Json } from "../util/json.ts";
+import { canonicalJson, type Json } from "../util/json.ts";
 import type { Mask } from "../util/secrets.ts";
 import { matchesGlob } from "../util/text.ts";
 import { hashOf, queueOf, targetOf } from "./definition.ts";
 import { type Catalog, checkGuard, enforce, unmatchedGuards } from "./guards.ts";
-import { lowerOf } from "./limits.ts";
 
 interface AgentParts {
   readonly config: AgentConfig;
@@ -32,6 +31,25 @@ interface AgentParts {
   /** The agent of this name that is now in force, which after a reload is another. */
   current(): LoadedAgent | undefined;
   warn(detail: string): void;
+}
+
+function union<Item>(a: readonly Item[], b: readonly Item[]): Item[] {
+  return [...new Map([...a, ...b].map((item) => [canonicalJson(item), item])).values()];
+}
+
+/** Holds a run to both sets of budgets. Its timeouts stay those of `own`. */
+export function lowerOf(own: Limits, other: Limits): Limits {
+  const costs = [own, other].flatMap(({ maxCostUsd }) => maxCostUsd ?? []);
+  return {
+    ...own,
+    maxSteps: Math.min(own.maxSteps, other.maxSteps),
+    maxTokens: Math.min(own.maxTokens, other.maxTokens),
+    maxCostUsd: costs.length > 0 ? Math.min(...costs) : undefined,
+    maxCalls: union(own.maxCalls, other.maxCalls),
+    budgets: union(own.budgets, other.budgets),
+    deadlineMs: Math.min(own.deadlineMs, other.deadlineMs),
+    maxDepth: Math.min(own.maxDepth, other.maxDepth),
+  };
 }
 
 /** One version of an agent's definition, with its connections. An attempt keeps the one that it began with. */

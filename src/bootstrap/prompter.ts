@@ -1,5 +1,5 @@
 import { discardTypedInput } from "../../ffi/libc.ts";
-import type { Prompter } from "../cli/prompter.ts";
+import type { Prompter } from "../cli/context.ts";
 import type { Terminal } from "../cli/terminal.ts";
 import type { Config } from "../config/config.ts";
 import type { Host } from "./host.ts";

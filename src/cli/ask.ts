@@ -12,11 +12,11 @@ import { approvalLines, commandFor } from "./text.ts";
 /** `settled`: the run waits for no approval any more. The others are Ctrl-C, and Ctrl-D or a drain. */
 type Asked = "settled" | "interrupted" | "ended";
 
-const atTheKeyboard = limiter(1);
+const oneAtATime = limiter(1);
 
 type Answer = Omit<ApprovalDecision, "decidedBy">;
 
-/** A yes must stand alone: "yes, but…" is not one. */
+/** Only a bare "y" or "yes" approves, since "yes, but…" may be a condition. */
 function parseAnswer(text: string, { schema }: Approval): Answer | undefined {
   const declined = schema && /^\/no(?:$|\s+)/i.exec(text);
   if (declined) return { status: "denied", reason: text.slice(declined[0].length) || undefined };
@@ -26,7 +26,7 @@ function parseAnswer(text: string, { schema }: Approval): Answer | undefined {
   return no ? { status: "denied", reason: text.slice(no[0].length) || undefined } : undefined;
 }
 
-/** Where any words are an answer, "no" is one too. */
+/** A question that takes text could be answered with "no", so it is declined with `/no`. */
 function promptFor({ schema }: Approval): string {
   if (!schema) return "Allow it? [y / n / n REASON] ";
   return schema.type === "string" ? "Answer, or /no to decline: " : "Answer? [JSON / n / n REASON] ";
@@ -58,8 +58,8 @@ async function answerTo(
 /** Undefined when the question lapsed: it expired, or the run was decided or cancelled from elsewhere. */
 async function askAbout(cli: Cli, approval: Approval, terminal: Terminal) {
   const { clock, runs, approvals, lifecycle } = cli;
-  const moot = new AbortController();
-  const end = (): void => moot.abort();
+  const lapsed = new AbortController();
+  const end = (): void => lapsed.abort();
   const endIfSettled = (): void =>
     void approvals.get(approval.id).then(({ status }) => status === "pending" || end(), end);
   const stops = [
@@ -69,7 +69,7 @@ async function askAbout(cli: Cli, approval: Approval, terminal: Terminal) {
   ];
   endIfSettled();
   try {
-    const answer = await answerTo(approval, terminal, moot.signal);
+    const answer = await answerTo(approval, terminal, lapsed.signal);
     return answer === "aborted" ? undefined : answer;
   } finally {
     for (const stop of stops) stop();
@@ -78,7 +78,7 @@ async function askAbout(cli: Cli, approval: Approval, terminal: Terminal) {
 
 /** Asks about each of the run's pending approvals, and records the answers. */
 export function askInPlace(cli: Cli, runId: string, terminal: Terminal, onlyLive = false): Promise<Asked> {
-  return atTheKeyboard(() => askAboutEach(cli, runId, terminal, onlyLive));
+  return oneAtATime(() => askAboutEach(cli, runId, terminal, onlyLive));
 }
 
 async function askAboutEach(cli: Cli, runId: string, terminal: Terminal, onlyLive: boolean): Promise<Asked> {

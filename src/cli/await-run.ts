@@ -33,7 +33,7 @@ export async function awaitRun({ runs, clock, lifecycle, config }: Cli, id: stri
  * Waits for a run to end, and asks the person about its approvals. It stays suspended if they cannot or will not say.
  * Ctrl-C at a question calls `onInterrupt`, or else acts as the signal would.
  */
-export async function seeThrough(
+export async function awaitWithApprovals(
   cli: Cli,
   agent: LoadedAgent,
   id: string,

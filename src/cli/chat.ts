@@ -9,7 +9,7 @@ import { lineSplitter } from "../util/lines.ts";
 import { printable } from "../util/terminal.ts";
 import { cutToBytes } from "../util/text.ts";
 import { unlessAborted } from "../util/waiting.ts";
-import { seeThrough } from "./await-run.ts";
+import { awaitWithApprovals } from "./await-run.ts";
 import type { Cli } from "./context.ts";
 import { exitCodeOfRun } from "./result.ts";
 import { usageText } from "./runs.ts";
@@ -178,7 +178,7 @@ class Chat {
         traceparent: config.telemetry.traceparent,
       });
       this.#turn = id;
-      const run = await seeThrough(this.cli, agent, id, () => this.#cancelTurn());
+      const run = await awaitWithApprovals(this.cli, agent, id, () => this.#cancelTurn());
       if (attemptsHere.size < run.attempt) await this.#catchUp(run, attemptsHere, display);
       if (config.json) this.#write(resultText(run, true));
       await this.#writing;

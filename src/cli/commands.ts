@@ -28,7 +28,7 @@ export const HANDLERS: Readonly<
   "approval deny": async () => (await import("./approvals.ts")).deny,
   "memory list": async () => (await import("./notes.ts")).listNotes,
   "memory get": async () => (await import("./notes.ts")).getNote,
-  "memory edit": async () => (await import("./notes.ts")).editNote,
+  "memory edit": async () => (await import("./notes.ts")).replaceNote,
   "memory delete": async () => (await import("./notes.ts")).deleteNote,
   "schedule list": async () => (await import("./schedules.ts")).listSchedules,
   "schedule pause": async () => (await import("./schedules.ts")).scheduleCommand("pause"),

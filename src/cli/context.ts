@@ -4,7 +4,15 @@ import type { App } from "../runs/app.ts";
 import type { Runtime } from "../runs/runtime.ts";
 import type { Environment } from "../util/environment.ts";
 import type { Json } from "../util/json.ts";
-import type { Prompter } from "./prompter.ts";
+import type { Terminal } from "./terminal.ts";
+
+/** Whoever started the command. */
+export interface Prompter {
+  /** Goes on record with a decision. */
+  readonly name: string;
+  /** Present when they can be asked. It is loaded on first use, which most jobs never make. */
+  readonly terminal?: () => Promise<Terminal>;
+}
 
 /** What a command has before any store is opened. */
 export interface StorelessCli extends Runtime {

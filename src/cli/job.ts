@@ -3,7 +3,7 @@ import { newRun, type Submission } from "../runs/new-run.ts";
 import { messagesFor } from "../runs/notification.ts";
 import { firstClaimOf, isSettled, type Run } from "../runs/run.ts";
 import type { Event } from "../telemetry/event.ts";
-import { seeThrough } from "./await-run.ts";
+import { awaitWithApprovals } from "./await-run.ts";
 import type { Cli, StorelessCli } from "./context.ts";
 import { deliver, resultFilesOf } from "./result.ts";
 
@@ -56,5 +56,5 @@ export async function runJob(cli: Cli): Promise<number> {
     const detail = `no model is set here, so the run ${id} waits for a worker of the agent "${agent.name}"`;
     bus.emit("info", "run.waiting", { run_id: id, detail });
   }
-  return deliver(cli, await seeThrough(cli, agent, id));
+  return deliver(cli, await awaitWithApprovals(cli, agent, id));
 }

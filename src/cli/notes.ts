@@ -1,4 +1,4 @@
-import { type Note, noteTextProblem, noteView } from "../runs/notes.ts";
+import { editNote, type Note, noteView } from "../runs/notes.ts";
 import { Fault } from "../util/fault.ts";
 import { excerpt, isoTime } from "../util/text.ts";
 import type { Cli } from "./context.ts";
@@ -32,18 +32,9 @@ export async function getNote(cli: Cli): Promise<number> {
   return show(cli, noteView(note), () => noteLines(note, note.text));
 }
 
-export async function editNote(cli: Cli): Promise<number> {
-  const { config, store, prompter, clock, mask } = cli;
-  const [text = ""] = config.invocation.more ?? [];
-  const problem = noteTextProblem(text);
-  if (problem) throw new Fault("invalid", `the text ${problem}`);
-  const { id } = await namedNote(cli);
-  const note = await store.notes.edit(id, {
-    text: mask.conceal(text),
-    editedBy: prompter.name,
-    updatedAt: clock.now(),
-  });
-  if (!note) throw new Fault("not_found", `there is no note ${id}`);
+export async function replaceNote(cli: Cli): Promise<number> {
+  const [text = ""] = cli.config.invocation.more ?? [];
+  const note = await editNote(cli, await namedNote(cli), text, cli.prompter.name);
   return show(cli, noteView(note), () => ["edited"]);
 }
 

@@ -5,7 +5,7 @@ import { resultText, runView } from "../runs/views.ts";
 import { Fault, messageOf } from "../util/fault.ts";
 import { parseJson } from "../util/json.ts";
 import { unlessAborted, withTimeLimit } from "../util/waiting.ts";
-import { seeThrough } from "./await-run.ts";
+import { awaitWithApprovals } from "./await-run.ts";
 import type { Cli } from "./context.ts";
 import { deliver, writeStoredFiles } from "./result.ts";
 
@@ -57,7 +57,7 @@ export async function resume(cli: Cli, run: Run): Promise<Run | undefined> {
   cli.outbox.wake();
   if (!(await worker.runIfUnheld(run.id, agent))) return say("info", `another process has the run ${run.id}`);
   await worker.adopt(run.id, agent);
-  return seeThrough(cli, agent, run.id);
+  return awaitWithApprovals(cli, agent, run.id);
 }
 
 /** Exits with the run's code if it went on here, and else with 0. */

@@ -1,7 +1,7 @@
 import { formatDuration } from "../config/values/duration.ts";
 import { whyUnserved } from "../runs/run.ts";
 import { type Schedule, scheduleView, type Timing } from "../runs/schedules.ts";
-import { actOn, type ScheduleAction } from "../triggers/timing.ts";
+import { actOn, type ScheduleAction } from "../triggers/schedule-actions.ts";
 import { isoTime } from "../util/text.ts";
 import type { Cli } from "./context.ts";
 import { filterOf } from "./filter.ts";

@@ -1,4 +1,7 @@
+import type { Clock } from "../util/clock.ts";
+import { Fault } from "../util/fault.ts";
 import { sha256 } from "../util/hash.ts";
+import type { Mask } from "../util/secrets.ts";
 import { isoTime } from "../util/text.ts";
 import { LOCAL_OWNER, type Run } from "./run.ts";
 import type { NoteView } from "./shapes.ts";
@@ -66,6 +69,20 @@ export function noteIdOf({ agent, owner }: Ownership, key: string): string {
 export function noteTextProblem(text: string): string | undefined {
   if (text.trim() === "") return "is empty";
   return Buffer.byteLength(text) > MAX_NOTE_BYTES ? `is over ${MAX_NOTE_BYTES} bytes` : undefined;
+}
+
+/** What a person does, at the command line or over the API. */
+export async function editNote(
+  { store, clock, mask }: { readonly store: { readonly notes: NoteStore }; readonly clock: Clock; readonly mask: Mask },
+  { id }: Note,
+  text: string,
+  editedBy: string,
+): Promise<Note> {
+  const problem = noteTextProblem(text);
+  if (problem) throw new Fault("invalid", `the text ${problem}`);
+  const note = await store.notes.edit(id, { text: mask.conceal(text), editedBy, updatedAt: clock.now() });
+  if (!note) throw new Fault("not_found", `there is no note ${id}`);
+  return note;
 }
 
 export function noteView({ id, agent, owner, key, text, runId, editedBy, updatedAt }: Note): NoteView {

@@ -95,7 +95,7 @@ export function createHooks(
       const { deliveryId, kindHeader } = SCHEMES[webhook.verify];
       const [path, scope, id] = [`/hooks/${webhook.name}`, scopeOf(app, agent, webhook), deliveryId(header, body)];
       const fields = () => ({ path, body, headers: headers() });
-      const rules = applyRules(app, agent, webhook, { label: path, line: scope, overlap: "allow", fields });
+      const rules = applyRules(app, agent, webhook, { label: path, origin: scope, overlap: "allow", fields });
       if (!rules) return undefined;
       const kind = kindHeader && header(kindHeader) ? ` (${kindHeader}: ${excerpt(header(kindHeader), 60)})` : "";
       const inputs = content.text === "" ? [] : [{ label: `webhook ${webhook.name}${kind}`, ...content }];

@@ -17,7 +17,7 @@ export interface TriggerEvent {
   /** What the log calls it. */
   readonly label: string;
   /** Stands for the trigger, as a concurrency key and for `--recall`. */
-  readonly line: string;
+  readonly origin: string;
   /** What holds when the entry has no `overlap`. */
   readonly overlap: NonNullable<Rules["overlap"]>;
   /** What `when` and `key` see as `event`. It is made only for them. */
@@ -47,7 +47,7 @@ export function applyRules(
   { when, key, overlap: written, instruction: prompt }: Rules,
   event: TriggerEvent,
 ): Pick<Firing, "origin" | "prompt" | "key" | "overlap"> | undefined {
-  const { label: trigger, line } = event;
+  const { label: trigger, origin } = event;
   const variables = when || key ? { event: event.fields() } : {};
   try {
     if (when && !when.test(variables))
@@ -56,15 +56,15 @@ export function applyRules(
     const detail = `when: ${messageOf(error)}`;
     return void app.bus.emit("warn", "trigger.skipped", { trigger, reason: "filtered", detail });
   }
-  const run = { origin: line, prompt };
+  const run = { origin, prompt };
   const overlap = written ?? (key && event.overlap === "allow" ? "queue" : event.overlap);
   if (overlap === "allow") return run;
   try {
-    return { ...run, overlap, key: key ? nameFor(app, agent, "key", key.evaluate(variables)) : line };
+    return { ...run, overlap, key: key ? nameFor(app, agent, "key", key.evaluate(variables)) : origin };
   } catch (error) {
     // Such events have nothing to do with each other, so none may skip or replace another.
     app.bus.emit("warn", "trigger.key.failed", { trigger, detail: messageOf(error) });
-    return { ...run, overlap: "queue", key: line };
+    return { ...run, overlap: "queue", key: origin };
   }
 }
 

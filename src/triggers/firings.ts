@@ -27,7 +27,7 @@ export interface ArmedTrigger {
 /** How every trigger gets its runs into the store. Retries, overlap and notifications are the store's from there on. */
 export class Firings {
   /** By agent, when its triggers may fire again after a crash loop. */
-  readonly #restsUntil = new Map<string, number>();
+  readonly #cooldownUntil = new Map<string, number>();
   /** Only under `--max-runs`: the runs that count towards it, and whether each is over. */
   readonly #counted = new Map<string, boolean>();
   readonly #inTurn: ReturnType<typeof limiter>;
@@ -61,19 +61,19 @@ export class Firings {
   }
 
   /** Waits until the agent has fewer than `limit` runs queued, and gives how many fewer. 0 once `signal` aborts. */
-  async room(name: string, signal: AbortSignal, limit = this.app.config.runtime.queued_runs): Promise<number> {
+  async waitForRoom(name: string, signal: AbortSignal, limit = this.app.config.runtime.queued_runs): Promise<number> {
     const { agents, store, clock } = this.app;
     while (!signal.aborted) {
       this.#changed ??= Promise.withResolvers();
       const [agent, changed] = [agents.named(name), this.#changed.promise];
-      const queued = agent && (await this.persist(name, () => store.countQueued(agents.queueOf(agent), limit)));
+      const queued = agent && (await this.withRetries(name, () => store.countQueued(agents.queueOf(agent), limit)));
       if (queued !== undefined && queued < limit) return limit - queued;
       await Promise.all([unlessAborted(changed, signal), clock.sleep(ROOM_CHECK_MS, signal)]);
     }
     return 0;
   }
 
-  /** Timers follow a clock that does not jump, so a long wait looks at the real time again. All do so in one wake. */
+  /** Timers ignore a change of the system's time, so a long wait checks it at instants that all schedules share. */
   async sleepUntil(time: number, signal: AbortSignal): Promise<void> {
     const { clock } = this.app;
     for (let now = clock.now(); now < time && !signal.aborted; now = clock.now()) {
@@ -83,16 +83,16 @@ export class Firings {
 
   /** Has the store forget the deliveries or files that are long gone. `kept` are those that are still there. */
   async forgetOld(scope: string, kept: readonly string[]): Promise<void> {
-    await this.persist(scope, () => this.app.store.forgetSightings(scope, REMEMBER_MS, kept));
+    await this.withRetries(scope, () => this.app.store.forgetSightings(scope, REMEMBER_MS, kept));
   }
 
   /** Calls `begin` once the process takes new work, and counts the run that it gives. */
   async fire(trigger: string, name: string, begin: () => Promise<Enqueued | undefined>): Promise<Enqueued | undefined> {
     const { config, bus } = this.app;
-    await this.#turnToGo(name);
+    await this.#waitUntilReady(name);
     return this.#inTurn(async () => {
       if (this.#counted.size >= (config.maxRuns ?? Number.POSITIVE_INFINITY)) return undefined;
-      const enqueued = await this.persist(trigger, begin);
+      const enqueued = await this.withRetries(trigger, begin);
       if (enqueued?.type !== "created") return enqueued;
       const { id } = enqueued.run;
       bus.emit("info", "trigger.fired", { run_id: id, trigger });
@@ -106,7 +106,7 @@ export class Firings {
   /** The run once it has ended, in whichever process. Undefined after a drain. */
   waitFor(trigger: string, id: string, reached = isTerminal): Promise<Run | undefined> {
     const { runs, lifecycle } = this.app;
-    return this.persist(trigger, () => unlessFault("not_found", runs.settled(id, lifecycle.draining, reached)));
+    return this.withRetries(trigger, () => unlessFault("not_found", runs.settled(id, lifecycle.draining, reached)));
   }
 
   /** Waits longer after each failure in a row. A drain ends the wait. */
@@ -118,7 +118,7 @@ export class Firings {
   }
 
   /** Goes on trying while the store or a server is down. Undefined after a drain. */
-  async persist<T>(trigger: string, action: () => Promise<T>): Promise<T | undefined> {
+  async withRetries<T>(trigger: string, action: () => Promise<T>): Promise<T | undefined> {
     for (let failures = 1; !this.app.lifecycle.draining.aborted; failures++) {
       try {
         return await action();
@@ -147,17 +147,17 @@ export class Firings {
   #settledHere({ id, agent, status, outcome }: Run): void {
     const { bus, clock, config } = this.app;
     this.#count(id, this.#isOver(status));
-    if (!outcome || !isCrash(outcome)) return void this.#restsUntil.delete(agent);
+    if (!outcome || !isCrash(outcome)) return void this.#cooldownUntil.delete(agent);
     // A run ends as crashed only after several attempts have, so one such ending is enough.
     const cooldown_ms = config.runtime.breaker_cooldown_ms;
-    this.#restsUntil.set(agent, clock.monotonic() + cooldown_ms);
+    this.#cooldownUntil.set(agent, clock.monotonic() + cooldown_ms);
     bus.emit("error", "trigger.breaker.opened", { agent, cooldown_ms });
   }
 
-  async #turnToGo(name: string): Promise<void> {
+  async #waitUntilReady(name: string): Promise<void> {
     const { clock, lifecycle } = this.app;
     await this.resultsTaken();
-    const cooldownMs = (this.#restsUntil.get(name) ?? 0) - clock.monotonic();
+    const cooldownMs = (this.#cooldownUntil.get(name) ?? 0) - clock.monotonic();
     if (cooldownMs > 0) await clock.sleep(cooldownMs, lifecycle.draining);
     await lifecycle.until(() => lifecycle.ready, lifecycle.draining);
   }

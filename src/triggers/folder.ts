@@ -3,9 +3,8 @@ import { lstat, open } from "node:fs/promises";
 import { INPUT_KINDS, inputOf, MAX_INPUT_BYTES } from "../model/input.ts";
 import { MAX_INPUT_MEDIA_BYTES } from "../model/media.ts";
 import type { Input } from "../runs/run.ts";
-import { messageOf } from "../util/fault.ts";
+import { codeOf, messageOf } from "../util/fault.ts";
 import { sha256 } from "../util/hash.ts";
-import { objectOf } from "../util/json.ts";
 import { applyRules, bodyOf, type Identified, nameFor } from "./event.ts";
 import { type ArmedTrigger, DAY_MS, type Firings } from "./firings.ts";
 import { FolderScan, stampOf } from "./folder-scan.ts";
@@ -113,14 +112,14 @@ export class Folder implements ArmedTrigger {
       due.push([path, stamp]);
     }
     if (due.length === 0) return;
-    const room = await this.firings.room(this.agent.name, signal, 2 * config.maxConcurrent);
+    const room = await this.firings.waitForRoom(this.agent.name, signal, 2 * config.maxConcurrent);
     const readings = await Promise.all(due.slice(0, room).map(([path, stamp]) => this.#read(path, stamp)));
     await Promise.all(readings.map((input) => input && this.#fire(input)));
   }
 
   async #read(path: string, stamp: string): Promise<Input | undefined> {
     const reading = await readSettled(path, stamp, this.watch.encoding).catch((error: unknown) => {
-      const { code } = objectOf(error);
+      const code = codeOf(error);
       if (code === "EACCES") return { problem: messageOf(error) };
       if (code !== "ENOENT") this.#skip(path, messageOf(error));
       return "changed" as const;
@@ -139,7 +138,7 @@ export class Folder implements ArmedTrigger {
     const sighting = { scope: this.#scope, id: sha256(`${path}\0${text}`) };
     const fields = () => ({ path, body: bodyOf(input) });
     const enqueued = await this.firings.enqueue(path, this.agent.name, (agent) => {
-      const rules = applyRules(app, agent, this.watch, { label: path, line: this.#scope, overlap: "allow", fields });
+      const rules = applyRules(app, agent, this.watch, { label: path, origin: this.#scope, overlap: "allow", fields });
       return rules && { ...rules, source: "watch", inputs: [input], sighting };
     });
     const handled = this.#handled.get(path);

@@ -110,7 +110,7 @@ export class Resources {
     const { subscription, server } = watched;
     const { uri, continues, debounceMs, overlap, twin } = subscription;
     if (debounceMs > 0) await app.clock.sleep(updatedAt + debounceMs - app.clock.monotonic(), signal);
-    if (overlap && (await firings.room(watched.agent, signal)) === 0) return;
+    if (overlap && (await firings.waitForRoom(watched.agent, signal)) === 0) return;
     const cause = watched.update?.cause;
     this.#setUpdate(watched, undefined);
     const context = this.#newContext();
@@ -124,8 +124,11 @@ export class Resources {
     // With no store every notification starts a run. With one, the store knows what any replica has handled.
     if (!app.store.durable && cause !== "notified" && hash === watched.lastHash) return unchanged();
     const fields = () => ({ path: uri, body: bodyOf(content) });
-    const rules = applyRules(app, agent, subscription, { label: uri, line: key, overlap: "skip", fields });
-    if (!rules) return void Object.assign(watched, { lastHash: hash });
+    const rules = applyRules(app, agent, subscription, { label: uri, origin: key, overlap: "skip", fields });
+    if (!rules) {
+      watched.lastHash = hash;
+      return;
+    }
     let enqueued = await firings.enqueue(uri, agent.name, () => ({
       ...rules,
       source: "subscribe",
@@ -164,7 +167,7 @@ export class Resources {
     const { firings } = this;
     const { agents, bus } = firings.app;
     for (let reads = 1; ; reads++) {
-      const content = await firings.persist(uri, async () => {
+      const content = await firings.withRetries(uri, async () => {
         const current = agents.named(agent);
         return current && !signal.aborted ? this.#inTurn(() => this.#read(server, uri, current, context)) : undefined;
       });

@@ -19,12 +19,14 @@ export function scheduleTrigger(schedule: Schedule, name: string, firings: Firin
   async function fire(slot: number): Promise<void> {
     const trigger = slotName(slot);
     const enqueued = await firings.enqueue(trigger, name, (agent) => {
-      const line = nameFor(app, agent, "schedule", idPrefix ?? timing);
-      const event = { label: trigger, line, overlap: "skip", fields: () => ({ time: trigger }) } as const;
+      const origin = nameFor(app, agent, "schedule", idPrefix ?? timing);
+      const event = { label: trigger, origin, overlap: "skip", fields: () => ({ time: trigger }) } as const;
       const rules = applyRules(app, agent, schedule, event);
       // Retention may have deleted the run whose id stands for a slot.
-      const deduplicate = catchUpMs > 0 ? { key: line, value: trigger } : undefined;
-      return rules && { ...rules, source: "schedule", id: `${idPrefix ?? ownPrefix ?? line}:${trigger}`, deduplicate };
+      const deduplicate = catchUpMs > 0 ? { key: origin, value: trigger } : undefined;
+      return (
+        rules && { ...rules, source: "schedule", id: `${idPrefix ?? ownPrefix ?? origin}:${trigger}`, deduplicate }
+      );
     });
     if (enqueued?.type === "exists")
       bus.emit("info", "trigger.skipped", { run_id: enqueued.run.id, trigger, reason: "claimed" });
@@ -35,7 +37,7 @@ export function scheduleTrigger(schedule: Schedule, name: string, firings: Firin
     async run(signal) {
       for (let slot = slotAfter(clock.now() - catchUpMs); !signal.aborted; ) {
         await firings.sleepUntil(slot, signal);
-        const hasRoom = (schedule.overlap ?? "skip") === "skip" || (await firings.room(name, signal)) > 0;
+        const hasRoom = (schedule.overlap ?? "skip") === "skip" || (await firings.waitForRoom(name, signal)) > 0;
         if (signal.aborted || !hasRoom) return;
         const now = clock.now();
         const isOnTime = now - slot <= LATEST_START_MS && slotAfter(slot) > now;

@@ -3,8 +3,7 @@ import type { Schedule } from "../runs/schedules.ts";
 import { isFault, messageOf } from "../util/fault.ts";
 import { coalesced } from "../util/waiting.ts";
 import { TIME_CHECK_MS } from "./firings.ts";
-import { slotName } from "./slots.ts";
-import { slotAfter } from "./timing.ts";
+import { slotAfter, slotName } from "./slots.ts";
 
 const FIRED_AT_ONCE = 100;
 const RETRY_MS = 1000;

@@ -41,7 +41,7 @@ const LAYERS = {
     types: "model net process/command.ts runs telemetry",
   },
   tools: {
-    code: "config/build/output-schema.ts runs/questions.ts config/values/duration.ts triggers/event.ts triggers/signatures.ts triggers/view.ts triggers/webhook.ts model/input.ts model/message.ts model/media.ts net/dial-error.ts net/remote.ts runs/idempotency.ts runs/outcome.ts runs/state.ts runs/notes.ts runs/schedules.ts triggers/cron.ts triggers/timing.ts",
+    code: "config/build/output-schema.ts runs/questions.ts config/values/duration.ts triggers/event.ts triggers/signatures.ts triggers/view.ts triggers/webhook.ts model/input.ts model/message.ts model/media.ts net/dial-error.ts net/remote.ts runs/idempotency.ts runs/outcome.ts runs/state.ts runs/notes.ts runs/schedules.ts triggers/cron.ts triggers/schedule-actions.ts triggers/slots.ts",
     types: "config model net process runs telemetry",
   },
   agents: { code: "tools", types: "model config loop net process/command.ts runs" },
@@ -58,7 +58,7 @@ const LAYERS = {
     types: "agents config expressions model net runs tools",
   },
   server: {
-    code: "../ffi config/describe.ts config/build/key-pair.ts config/values/duration.ts config/watch.ts model/input.ts model/media.ts model/usage.ts net/address.ts net/files.ts net/webhook.ts runs runs/media-artifacts.ts tools/a2a/protocol.ts triggers/event.ts triggers/signatures.ts triggers/timing.ts triggers/view.ts triggers/webhook.ts",
+    code: "../ffi config/describe.ts config/build/key-pair.ts config/values/duration.ts config/watch.ts model/input.ts model/media.ts model/usage.ts net/address.ts net/files.ts net/webhook.ts runs runs/media-artifacts.ts tools/a2a/protocol.ts triggers/event.ts triggers/signatures.ts triggers/schedule-actions.ts triggers/view.ts triggers/webhook.ts",
     types: "agents config model net telemetry triggers",
   },
   cli: {

@@ -17,7 +17,7 @@ export interface Binding {
   /** Throws if the request is malformed. */
   read(): Call;
   wrap(result: unknown): unknown;
-  tell(problem: Problem): { readonly body: unknown; readonly status: number };
+  wrapError(problem: Problem): { readonly body: unknown; readonly status: number };
 }
 
 const TASK = "/tasks/(?<id>[^/]+)";
@@ -66,7 +66,7 @@ function jsonRpc(exchange: Exchange): Binding {
       );
     },
     wrap: (result) => ({ jsonrpc: "2.0", id, result }),
-    tell: ({ rpc: { error, status } }) => ({ body: { jsonrpc: "2.0", id, error }, status }),
+    wrapError: ({ rpc: { error, status } }) => ({ body: { jsonrpc: "2.0", id, error }, status }),
   };
 }
 
@@ -95,7 +95,7 @@ function rest(exchange: Exchange, method: string, inPath: Record<string, string>
       return { method, params };
     },
     wrap: (result) => result ?? {},
-    tell: ({ rest: { error, status } }) => ({ body: { error }, status }),
+    wrapError: ({ rest: { error, status } }) => ({ body: { error }, status }),
   };
 }
 

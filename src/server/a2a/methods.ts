@@ -30,21 +30,21 @@ async function* resultsOf(replies: AsyncIterable<object>): AsyncGenerator<unknow
   for await (const reply of replies) if ("result" in reply) yield reply.result;
 }
 
-function handlerOf(app: App, exchange: Exchange, tasks: Tasks, note: (error: unknown) => never): A2ARequestHandler {
+function handlerOf(app: App, exchange: Exchange, tasks: Tasks, rethrow: (error: unknown) => never): A2ARequestHandler {
   return {
     getAgentCard: async () => AgentCard.fromJSON(agentCard(app, exchange)),
-    getAuthenticatedExtendedAgentCard: async () => note(new UnsupportedOperationError("there is no extended card")),
-    sendMessage: (request) => tasks.send(request).catch(note),
+    getAuthenticatedExtendedAgentCard: async () => rethrow(new UnsupportedOperationError("there is no extended card")),
+    sendMessage: (request) => tasks.send(request).catch(rethrow),
     sendMessageStream: (request) => tasks.stream(request),
     resubscribe: ({ id }) => tasks.subscribe(id),
-    getTask: (request) => tasks.get(request).catch(note),
-    listTasks: (request) => tasks.list(request).catch(note),
-    cancelTask: ({ id }) => tasks.cancel(id).catch(note),
-    createTaskPushNotificationConfig: (config) => tasks.addWebhook(config).catch(note),
-    getTaskPushNotificationConfig: ({ taskId, id }) => tasks.getWebhook(taskId, id).catch(note),
+    getTask: (request) => tasks.get(request).catch(rethrow),
+    listTasks: (request) => tasks.list(request).catch(rethrow),
+    cancelTask: ({ id }) => tasks.cancel(id).catch(rethrow),
+    createTaskPushNotificationConfig: (config) => tasks.addWebhook(config).catch(rethrow),
+    getTaskPushNotificationConfig: ({ taskId, id }) => tasks.getWebhook(taskId, id).catch(rethrow),
     listTaskPushNotificationConfigs: ({ taskId }) =>
-      tasks.webhooksOf(taskId).then((configs) => ({ configs, nextPageToken: "" }), note),
-    deleteTaskPushNotificationConfig: ({ taskId, id }) => tasks.removeWebhook(taskId, id).catch(note),
+      tasks.webhooksOf(taskId).then((configs) => ({ configs, nextPageToken: "" }), rethrow),
+    deleteTaskPushNotificationConfig: ({ taskId, id }) => tasks.removeWebhook(taskId, id).catch(rethrow),
   };
 }
 
@@ -63,13 +63,13 @@ export async function answer(
   }
   if (!isJsonObject(params)) throw new RequestMalformedError("params: must be an object");
 
-  // The SDK flattens whatever is thrown, so the error itself is kept on the way.
+  // The SDK flattens whatever is thrown, so the original error is kept here.
   let thrown: unknown;
-  const note = (error: unknown): never => {
+  const rethrow = (error: unknown): never => {
     thrown = error;
     throw error;
   };
-  const handler = handlerOf(app, exchange, new Tasks(app, exchange, webhooks, isLegacy), note);
+  const handler = handlerOf(app, exchange, new Tasks(app, exchange, webhooks, isLegacy), rethrow);
   const transport = isLegacy ? new LegacyJsonRpcTransportHandler(handler) : new JsonRpcTransportHandler(handler);
   const request = { jsonrpc: "2.0", id: 0, method, params: checked(Params, params) };
   const reply = await transport.handle(request, new ServerCallContext());

@@ -21,7 +21,7 @@ export function a2aSurface(app: App, guardedFetch: Fetch): Surface {
       try {
         for (let next = first; !next.done; next = await iterator.next()) yield { data: binding.wrap(next.value) };
       } catch (error) {
-        yield { event: "error", data: binding.tell(problemOf(error, app)).body };
+        yield { event: "error", data: binding.wrapError(problemOf(error, app)).body };
       }
     }
     return eventStream((gone) => {
@@ -40,7 +40,7 @@ export function a2aSurface(app: App, guardedFetch: Fetch): Surface {
       return await streamOf(answered.results, binding, () => gone.abort());
     } catch (error) {
       const problem = problemOf(error, app);
-      const { body, status } = binding.tell(problem);
+      const { body, status } = binding.wrapError(problem);
       return Response.json(body, { status, headers: problem.headers });
     }
   }

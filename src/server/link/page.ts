@@ -1,7 +1,7 @@
 import type { Approval } from "../../runs/run.ts";
 import type { ListedApproval } from "../../runs/store.ts";
 import { exactArguments } from "../../runs/views.ts";
-import { printable } from "../../util/terminal.ts";
+import { printable, visible } from "../../util/terminal.ts";
 import { isoTime } from "../../util/text.ts";
 import { type Field, fieldsOf } from "../answer-fields.ts";
 import { Html, html } from "./html.ts";
@@ -62,8 +62,8 @@ export function notice(status: number, title: string, words: string): Response {
 
 function headingOf({ question, tool }: Approval): Html {
   return question === undefined
-    ? html`<h2>Call <code>${printable(tool)}</code></h2>`
-    : html`<h2>${printable(question)}</h2>`;
+    ? html`<h2>Call <code>${visible(tool)}</code></h2>`
+    : html`<h2>${visible(question)}</h2>`;
 }
 
 function controlOf({ name, kind, choices, schema }: Field, values: readonly string[]): Html {

@@ -24,17 +24,17 @@ function watch(resource: Resource, onChange: () => void): Watch {
   return { check, stop: resource.watch(() => void check()) };
 }
 
-/** What one client has subscribed to. It is owed at most one update for each, however slowly it reads. */
+/** What one client has subscribed to. At most one update waits for each, however slowly it reads. */
 export class Subscriber {
   readonly #watches = new Map<string, Watch>();
-  readonly #owed = new Set<string>();
-  #stirred = Promise.withResolvers<void>();
+  readonly #pending = new Set<string>();
+  #woken = Promise.withResolvers<void>();
   #isEnded = false;
 
   /** False when there is no room. Once it resolves, no change is missed. */
   async add(uri: string, resource: Resource): Promise<boolean> {
     if (this.#isEnded || (!this.#watches.has(uri) && this.#watches.size >= MAX_SUBSCRIPTIONS)) return false;
-    const added = this.#watches.get(uri) ?? watch(resource, () => this.#owe(uri));
+    const added = this.#watches.get(uri) ?? watch(resource, () => this.#markUpdated(uri));
     this.#watches.set(uri, added);
     await added.check();
     return true;
@@ -43,18 +43,18 @@ export class Subscriber {
   remove(uri: string): void {
     this.#watches.get(uri)?.stop();
     this.#watches.delete(uri);
-    this.#owed.delete(uri);
+    this.#pending.delete(uri);
   }
 
   /** The URI of the next update. Undefined when there will be no more, or `signal` aborts. */
   async next(signal: AbortSignal): Promise<string | undefined> {
     while (!signal.aborted) {
-      const [uri] = this.#owed;
+      const [uri] = this.#pending;
       if (uri !== undefined || this.#isEnded) {
-        this.#owed.delete(uri ?? "");
+        this.#pending.delete(uri ?? "");
         return uri;
       }
-      await unlessAborted(this.#stirred.promise, signal);
+      await unlessAborted(this.#woken.promise, signal);
     }
     return undefined;
   }
@@ -69,16 +69,16 @@ export class Subscriber {
     this.#isEnded = true;
     for (const { stop } of this.#watches.values()) stop();
     this.#watches.clear();
-    this.#stir();
+    this.#wake();
   }
 
-  #owe(uri: string): void {
-    if (this.#watches.has(uri)) this.#owed.add(uri);
-    this.#stir();
+  #markUpdated(uri: string): void {
+    if (this.#watches.has(uri)) this.#pending.add(uri);
+    this.#wake();
   }
 
-  #stir(): void {
-    this.#stirred.resolve();
-    this.#stirred = Promise.withResolvers();
+  #wake(): void {
+    this.#woken.resolve();
+    this.#woken = Promise.withResolvers();
   }
 }

@@ -5,12 +5,11 @@ import { approvalView, listedApprovalView } from "../../runs/views.ts";
 import { objectOf } from "../../util/json.ts";
 import { DECIDERS } from "../caller-runs.ts";
 import { anId, FILTERS, listingQuery, PAGE, statusesOf } from "./listing.ts";
-import { type Route, route } from "./route.ts";
+import { type Route, route, text, trueOrFalse } from "./route.ts";
 
 const reason = v.pipe(
-  v.string("must be a string"),
+  text("Kept with the decision. A denial's reason reaches the model."),
   v.maxLength(MAX_REASON, `is over ${MAX_REASON} characters`),
-  v.description("Kept with the decision. A denial's reason reaches the model."),
 );
 
 const answer = v.pipe(v.unknown(), v.description("For approving a question. It must fit the question's schema."));
@@ -45,9 +44,7 @@ export const APPROVAL_ROUTES = [
         ...PAGE,
         ...FILTERS,
         run_id: anId("Only this run's approvals."),
-        all: v.optional(
-          v.pipe(v.picklist(["true", "false"], "must be true or false"), v.description("True gives the history.")),
-        ),
+        all: trueOrFalse("True gives the history."),
         status: statusesOf(APPROVAL_STATUSES),
       },
       answers: { 200: { description: "One page. Of pending ones it holds up to 1,000.", shape: "ApprovalList" } },

@@ -3,12 +3,12 @@ import { parseDuration } from "../../config/values/duration.ts";
 import { RUN_ID_PATTERN } from "../../runs/run.ts";
 import type { RunQuery } from "../../runs/store.ts";
 import { HttpError } from "../http-error.ts";
-import { type Call, wholeNumber } from "./route.ts";
+import { type Call, text, wholeNumber } from "./route.ts";
 
 export const DEFAULT_PAGE = 50;
 
 export const anId = (description: string) =>
-  v.optional(v.pipe(v.string(), v.regex(RUN_ID_PATTERN, "is not an id"), v.description(description)));
+  v.optional(v.pipe(text(description), v.regex(RUN_ID_PATTERN, "is not an id")));
 
 export const PAGE = {
   limit: v.optional(
@@ -18,8 +18,8 @@ export const PAGE = {
 };
 
 export const FILTERS = {
-  agent: v.optional(v.pipe(v.string(), v.description("Only this agent's."))),
-  since: v.optional(v.pipe(v.string(), v.description("A duration such as 24h. Only those created that recently."))),
+  agent: v.optional(text("Only this agent's.")),
+  since: v.optional(text("A duration such as 24h. Only those created that recently.")),
 };
 
 /** The time that a query's `since` reaches back to. */
@@ -35,7 +35,7 @@ export function statusesOf<const Status extends string>(statuses: readonly Statu
   return v.optional(
     v.pipe(
       v.string(),
-      v.transform((text) => text.split(",")),
+      v.transform((list) => list.split(",")),
       v.array(v.picklist(statuses, `must be one of ${statuses.join(", ")}`)),
       v.description("Only those with one of these statuses."),
     ),

@@ -1,19 +1,15 @@
-import * as v from "valibot";
-import { MAX_NOTE_BYTES, type Note, noteTextProblem, noteView } from "../../runs/notes.ts";
+import { editNote, MAX_NOTE_BYTES, type Note, noteView } from "../../runs/notes.ts";
 import { HttpError } from "../http-error.ts";
 import { nextOf, OWNED_QUERY, visibleTo } from "./owned.ts";
-import { type Call, route } from "./route.ts";
+import { type Call, route, text } from "./route.ts";
 
 const PATH = "/v1/memory/{note_id}";
 
-function found(note: Note | undefined, { ids: [id] }: Call): Note {
+async function noteOf(call: Call): Promise<Note> {
+  const [id = ""] = call.ids;
+  const [note] = (await call.app.store.notes.list({ ...visibleTo(call), id })).items;
   if (!note) throw new HttpError("not_found", `there is no note ${id}`);
   return note;
-}
-
-async function noteOf(call: Call): Promise<Note> {
-  const { items } = await call.app.store.notes.list({ ...visibleTo(call), id: call.ids[0] ?? "" });
-  return found(items[0], call);
 }
 
 export const NOTE_ROUTES = [
@@ -47,16 +43,11 @@ export const NOTE_ROUTES = [
       method: "PUT",
       path: PATH,
       summary: "Replace a note's text",
-      body: { text: v.pipe(v.string("must be a string"), v.description(`At most ${MAX_NOTE_BYTES} bytes.`)) },
+      body: { text: text(`At most ${MAX_NOTE_BYTES} bytes.`) },
       answers: { 200: { description: "The note as it now is.", shape: "Note" } },
     },
-    async (call) => {
-      const { store, clock, mask } = call.app;
-      const problem = noteTextProblem(call.body.text);
-      if (problem) throw new HttpError("invalid", `body: text: ${problem}`);
-      const change = { text: mask.conceal(call.body.text), editedBy: call.caller.principal, updatedAt: clock.now() };
-      return Response.json(noteView(found(await store.notes.edit((await noteOf(call)).id, change), call)));
-    },
+    async (call) =>
+      Response.json(noteView(await editNote(call.app, await noteOf(call), call.body.text, call.caller.principal))),
   ),
   route(
     {

@@ -1,14 +1,12 @@
 import * as v from "valibot";
 import type { OwnedPage, OwnedQuery } from "../../runs/notes.ts";
-import { DEFAULT_PAGE, PAGE } from "./listing.ts";
-import { type Call, wholeNumber } from "./route.ts";
-
-const name = (description: string) => v.optional(v.pipe(v.string(), v.description(description)));
+import { DEFAULT_PAGE, FILTERS, PAGE } from "./listing.ts";
+import { type Call, text, wholeNumber } from "./route.ts";
 
 /** The query of a list of notes or schedules. */
 export const OWNED_QUERY = {
-  agent: name("Only this agent's."),
-  owner: name("Only this owner's."),
+  agent: FILTERS.agent,
+  owner: v.optional(text("Only this owner's.")),
   limit: PAGE.limit,
   after: v.optional(wholeNumber(0, Number.MAX_SAFE_INTEGER, "The `next` of the page before.")),
 };

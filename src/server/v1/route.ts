@@ -80,14 +80,14 @@ export function route<Query extends Fields, Head extends Fields, Body extends Fi
   return {
     ...signature,
     answer(call) {
-      const { request, url, caller, text, json } = call;
+      const { request, url, caller, json } = call;
       requireRole(caller, signature.roles ?? STARTERS);
       const given = headerNames.map((name) => [name, request.headers.get(name) || undefined]);
       return handle({
         ...call,
         query: checkQuery(queryOf(url)),
         headers: checkHeaders(Object.fromEntries(given)),
-        body: checkBody(signature.body && text !== "" ? json : {}),
+        body: checkBody(signature.body && call.text !== "" ? json : {}),
       });
     },
   };
@@ -107,3 +107,9 @@ export function wholeNumber(min: number, max: number, description: string) {
     v.description(description),
   );
 }
+
+export const text = (description: string) => v.pipe(v.string("must be a string"), v.description(description));
+
+/** A switch in a query. */
+export const trueOrFalse = (description: string) =>
+  v.optional(v.pipe(v.picklist(["true", "false"], "must be true or false"), v.description(description)));

@@ -6,7 +6,7 @@ import { parseJson } from "../../util/json.ts";
 import type { CallerRequest } from "../caller-runs.ts";
 import { HttpError } from "../http-error.ts";
 import { anId, FILTERS, listingQuery, PAGE, statusesOf } from "./listing.ts";
-import { type Call, route, wholeNumber } from "./route.ts";
+import { type Call, route, text, wholeNumber } from "./route.ts";
 
 const MAX_WAIT_SECONDS = 3600;
 
@@ -14,14 +14,13 @@ export const WAIT = {
   wait: v.optional(wholeNumber(0, MAX_WAIT_SECONDS, "Seconds to wait for the run to end or be suspended.")),
 };
 
-const idempotencyKey = (description: string) =>
-  v.pipe(v.string(), v.maxLength(255, "is over 255 characters"), v.description(description));
+const idempotencyKey = (description: string) => v.pipe(text(description), v.maxLength(255, "is over 255 characters"));
 
 export const START_HEADERS = {
   "Idempotency-Key": v.optional(
     idempotencyKey("The same key and body give the same run. The same key and another body give 409."),
   ),
-  traceparent: v.optional(v.pipe(v.string(), v.description("The W3C trace that the run joins."))),
+  traceparent: v.optional(text("The W3C trace that the run joins.")),
 };
 
 export const STARTED = {
@@ -29,8 +28,19 @@ export const STARTED = {
   202: { description: "The run is stored.", shape: "Run" },
 } as const;
 
-function awaited({ runs, signal }: Call, run: Run, seconds = 0): Promise<Run> {
-  return runs.wait(run, { signal, timeoutMs: seconds * 1000 });
+type WaitCall = Call & { query: { wait?: number } };
+
+function awaited({ runs, signal, query: { wait = 0 } }: WaitCall, run: Run): Promise<Run> {
+  return runs.wait(run, { signal, timeoutMs: wait * 1000 });
+}
+
+/** Answers a request that has queued a run. The change is stored, so its caller is told even if the store fails now. */
+async function accepted(call: WaitCall, queued: Run): Promise<Response> {
+  const run = await awaited(call, queued).catch(() => queued);
+  return Response.json(runView(run), {
+    status: call.query.wait && isSettled(run.status) ? 200 : 202,
+    headers: { location: `${call.baseUrl}/v1/runs/${encodeURIComponent(run.id)}` },
+  });
 }
 
 type StartCall = Call & { headers: { "Idempotency-Key"?: string; traceparent?: string } };
@@ -43,23 +53,13 @@ export function admitRun({ runs, headers }: StartCall, request: CallerRequest): 
   });
 }
 
-export async function startRun(
-  call: StartCall & { query: { wait?: number } },
-  request: CallerRequest,
-): Promise<Response> {
-  const { baseUrl, query } = call;
-  const admitted = await admitRun(call, request);
-  // The run is stored, so its caller must learn its id even if the store fails now.
-  const run = await awaited(call, admitted, query.wait).catch(() => admitted);
-  return Response.json(runView(run), {
-    status: query.wait && isSettled(run.status) ? 200 : 202,
-    headers: { location: `${baseUrl}/v1/runs/${encodeURIComponent(run.id)}` },
-  });
+export async function startRun(call: StartCall & WaitCall, request: CallerRequest): Promise<Response> {
+  return accepted(call, await admitRun(call, request));
 }
 
-export function startWithBody(call: Parameters<typeof startRun>[0]): Promise<Response> {
-  const { text, media } = call;
-  return startRun(call, { inputs: text === "" ? [] : [{ label: "request body", text, media }] });
+export function startWithBody(call: StartCall & WaitCall): Promise<Response> {
+  const input = { label: "request body", text: call.text, media: call.media };
+  return startRun(call, { inputs: input.text === "" ? [] : [input] });
 }
 
 /** The run that the path names, if the caller may see it. */
@@ -113,7 +113,7 @@ export const RUN_ROUTES = [
       query: WAIT,
       answers: { 200: { description: "The run as it is, after any wait.", shape: "Run" } },
     },
-    async (call) => Response.json(runView(await awaited(call, await runOf(call), call.query.wait))),
+    async (call) => Response.json(runView(await awaited(call, await runOf(call)))),
   ),
   route(
     {
@@ -146,9 +146,7 @@ export const RUN_ROUTES = [
       const [id = "", name = ""] = call.ids;
       const body = call.text === "" ? null : parseJson(call.text);
       if (body === undefined) throw new HttpError("invalid", "a signal's body must be JSON");
-      const sent = await call.runs.signal(id, { name, body, key: call.headers["Idempotency-Key"] });
-      const run = await awaited(call, sent, call.query.wait);
-      return Response.json(runView(run), { status: call.query.wait && isSettled(run.status) ? 200 : 202 });
+      return accepted(call, await call.runs.signal(id, { name, body, key: call.headers["Idempotency-Key"] }));
     },
   ),
   route(
@@ -165,8 +163,7 @@ export const RUN_ROUTES = [
       if (isSettled(found.status) && !canRetry(found)) {
         throw new HttpError("conflict", `the run ${found.id} is ${found.status}, so it cannot be retried`);
       }
-      const run = await awaited(call, await call.runs.retry(found), call.query.wait);
-      return Response.json(runView(run), { status: isSettled(run.status) ? 200 : 202 });
+      return accepted(call, await call.runs.retry(found));
     },
   ),
 ];

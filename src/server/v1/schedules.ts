@@ -1,5 +1,5 @@
 import { scheduleView } from "../../runs/schedules.ts";
-import { actOn, SCHEDULE_ACTIONS, type ScheduleAction } from "../../triggers/timing.ts";
+import { actOn, SCHEDULE_ACTIONS, type ScheduleAction } from "../../triggers/schedule-actions.ts";
 import { nextOf, OWNED_QUERY, visibleTo } from "./owned.ts";
 import { route } from "./route.ts";
 

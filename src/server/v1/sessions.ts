@@ -5,10 +5,8 @@ import { listedSessionView, runView, sessionView } from "../../runs/views.ts";
 import { FILES, inputsOf } from "../inputs.ts";
 import { taskForOutsider } from "../outsider.ts";
 import { FILTERS, listingQuery, PAGE } from "./listing.ts";
-import { type Call, route } from "./route.ts";
+import { type Call, route, text, trueOrFalse } from "./route.ts";
 import { START_HEADERS, STARTED, startRun, WAIT } from "./runs.ts";
-
-const text = (description: string) => v.pipe(v.string("must be a string"), v.description(description));
 
 function sessionOf({ app, caller, ids: [id = ""] }: Call): Promise<Session> {
   return app.sessions.get(id, caller.view);
@@ -40,12 +38,7 @@ export const SESSION_ROUTES = [
       query: {
         ...PAGE,
         ...FILTERS,
-        mine: v.optional(
-          v.pipe(
-            v.picklist(["true", "false"], "must be true or false"),
-            v.description("True gives only the caller's own."),
-          ),
-        ),
+        mine: trueOrFalse("True gives only the caller's own."),
         after: v.optional(
           v.pipe(text("The `next` of the page before."), v.regex(SESSION_PLACE, "is not the `next` of a page")),
         ),

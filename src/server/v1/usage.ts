@@ -2,7 +2,7 @@ import * as v from "valibot";
 import { GROUPINGS, type Grouping } from "../../runs/spending.ts";
 import { usageReport } from "../../runs/usage-report.ts";
 import { timeOf } from "./listing.ts";
-import { route } from "./route.ts";
+import { route, text } from "./route.ts";
 
 const ONE = `(${GROUPINGS.join("|")})`;
 
@@ -12,7 +12,7 @@ const by = v.pipe(
   v.description("What to sum by, with commas between. The default is agent."),
 );
 
-const since = v.pipe(v.string(), v.description("A duration such as 30d. A day with a call since then counts whole."));
+const since = text("A duration such as 30d. A day with a call since then counts whole.");
 
 export const USAGE_ROUTE = route(
   {
@@ -25,7 +25,7 @@ export const USAGE_ROUTE = route(
   },
   async ({ app, caller: { view, isOperator }, query }) => {
     const now = app.clock.now();
-    const agents = app.agents.all.filter(({ name }) => isOperator && (view.agents?.includes(name) ?? true));
+    const agents = app.agents.all.filter(({ name }) => isOperator && view.agents.includes(name));
     const asked = { ...view, by: (query.by ?? "agent").split(",") as Grouping[], since: timeOf(query.since, now) ?? 0 };
     const configs = agents.map(({ config }) => config);
     return Response.json(await usageReport(app.store.ledger, asked, configs, now));

@@ -1,26 +1,12 @@
 import type { OwnedQuery } from "../runs/notes.ts";
-import {
-  type Schedule,
-  type ScheduleChange,
-  type ScheduleStore,
-  scheduleView,
-  type Timing,
-} from "../runs/schedules.ts";
+import { type Schedule, type ScheduleChange, type ScheduleStore, scheduleView } from "../runs/schedules.ts";
 import type { Clock } from "../util/clock.ts";
 import { Fault } from "../util/fault.ts";
 import type { JsonObject } from "../util/json.ts";
-import { nextFiring, nextMultiple, parseCron } from "./cron.ts";
+import { slotAfter } from "./slots.ts";
 
 export const SCHEDULE_ACTIONS = ["pause", "resume", "cancel"] as const;
 export type ScheduleAction = (typeof SCHEDULE_ACTIONS)[number];
-
-/** The first slot strictly after a time. Undefined when there is none. */
-export function slotAfter(timing: Timing, afterMs: number): number | undefined {
-  if ("at" in timing) return timing.at > afterMs ? timing.at : undefined;
-  if ("everyMs" in timing) return nextMultiple(timing.everyMs, afterMs - timing.from) + timing.from;
-  const cron = parseCron(timing.cron);
-  return "problem" in cron ? undefined : nextFiring(cron, afterMs, timing.timezone);
-}
 
 /** The slots that passed during a pause are dropped, but a schedule's only slot is kept, and so fires at once. */
 export function changeFor(action: ScheduleAction, { id, timing }: Schedule, now: number): ScheduleChange {
