@@ -54,7 +54,7 @@ export async function wireServices(core: Core, store: Store, host: Host): Promis
       worker,
     ),
     sessions: new SessionService(core, store),
-    approvals: new ApprovalService(store, mask, core.clock),
+    approvals: new ApprovalService(store, mask, core.clock, core.processes),
     argv: host.launch.argv,
     env: host.launch.env,
     stdoutIsTerminal: host.launch.stdoutIsTerminal,

@@ -65,6 +65,8 @@ export function frameHandler({ send, openModel, preconnect, clock }: FrameParts)
     switch (frame.type) {
       case "ping":
         return send({ type: "pong" });
+      case "check":
+        return send({ type: "checked", result: (await import("./output.ts")).outputCheck(frame.schema)(frame.text) });
       case "preconnect":
         return preconnect(frame.route);
       case "start":

@@ -3,12 +3,12 @@ import { messageOf } from "../util/fault.ts";
 import { type JsonObject, MAX_JSON_DEPTH, nestsDeeperThan, parseJson, withDoubles } from "../util/json.ts";
 import { standardSchema } from "../util/json-schema.ts";
 import { excerpt } from "../util/text.ts";
-import type { Reply } from "./protocol.ts";
+import type { OutputCheckResult } from "./protocol.ts";
 
 const MAX_ERRORS = 10;
 const FENCE = "```";
 
-type OutputCheck = (text: string) => NonNullable<Reply["output"]>;
+type OutputCheck = (text: string) => OutputCheckResult;
 
 export function outputCheck(schema: JsonObject): OutputCheck {
   let validator: Validator | undefined;
@@ -44,7 +44,7 @@ function unfenced(text: string): string {
     .trim();
 }
 
-function checked(validator: Validator, json: string, value: unknown): ReturnType<OutputCheck> {
+function checked(validator: Validator, json: string, value: unknown): OutputCheckResult {
   const { valid, errors } = validator.validate(value);
   // The model's own text, since parsing and printing would round a large number.
   if (valid) return { json };

@@ -39,6 +39,21 @@ export interface Grant {
   readonly outputAllowance?: number;
 }
 
+/** Asks whether a text fits a schema, apart from any conversation. */
+export interface Check {
+  readonly type: "check";
+  readonly schema: JsonObject;
+  readonly text: string;
+}
+
+/** The JSON that fits, or what is wrong with it. */
+export type OutputCheckResult = { readonly json: string } | { readonly errors: readonly string[] };
+
+export interface CheckReply {
+  readonly type: "checked";
+  readonly result: OutputCheckResult;
+}
+
 /** In a shared process, a frame that is about one conversation names it. */
 type Addressed<Frame> = Frame & { readonly id?: number };
 
@@ -57,6 +72,7 @@ export type ToAgent = Addressed<
   /** Forgets the conversation and aborts its model call. With `confirm`, the agent answers `closed`. */
   | { readonly type: "close"; readonly confirm?: true }
   | { readonly type: "ping" }
+  | Check
 >;
 
 export interface Reply {
@@ -69,8 +85,8 @@ export interface Reply {
   /** The service tiers that the endpoint says it billed, such as `flex`. Absent when it does not say. */
   readonly tiers?: readonly string[];
   readonly prefixHash: string;
-  /** With an output schema, for any non-empty text: the JSON that fits, or what is wrong with it. */
-  readonly output?: { readonly json: string } | { readonly errors: readonly string[] };
+  /** With an output schema, for any non-empty text. */
+  readonly output?: OutputCheckResult;
   /** Present when the conversation was cut since the last reply. The journal keeps it in place of all that came before. */
   readonly compaction?: {
     readonly tokensBefore: number;
@@ -123,6 +139,7 @@ export type FromAgent = Addressed<
   | { readonly type: "hello"; readonly buildId: string }
   | { readonly type: "pong" | "closed" }
   | { readonly type: "delta"; readonly text: string }
+  | CheckReply
   | Sign
   | Reply
   | Failure

@@ -1,6 +1,13 @@
 import { BUILD_ID } from "../build-info.ts";
 import type { RuntimeLimits } from "../config/tuning.ts";
-import { type FromAgent, MAX_FRAME_BYTES, type Start, type ToAgent } from "../model/protocol.ts";
+import {
+  type Check,
+  type CheckReply,
+  type FromAgent,
+  MAX_FRAME_BYTES,
+  type Start,
+  type ToAgent,
+} from "../model/protocol.ts";
 import type { Clock } from "../util/clock.ts";
 import { parseJson } from "../util/json.ts";
 import { lineSplitter } from "../util/lines.ts";
@@ -39,6 +46,7 @@ export class AgentHost {
   readonly #inboxes = new Map<number | undefined, Inbox>();
   readonly #input;
   #lastStart: Start | undefined;
+  #onChecked: ((answer: CheckReply | AgentLost) => void) | undefined;
   #waits = 0;
   #liveness: Liveness | undefined;
   #unconfirmedAborts = 0;
@@ -76,6 +84,7 @@ export class AgentHost {
       this.#started.resolve(false);
       this.#abortLiveness?.stop();
       for (const inbox of this.#inboxes.values()) this.#deliver(inbox, this.#loss);
+      this.#onChecked?.(this.#loss);
       return this.#loss;
     });
   }
@@ -117,6 +126,15 @@ export class AgentHost {
     return new Promise((resolve) => {
       inbox.receiver = { onDelta, resolve };
     });
+  }
+
+  async check(frame: Check): Promise<CheckReply | AgentLost> {
+    if (this.#loss) return this.#loss;
+    const { promise, resolve } = Promise.withResolvers<CheckReply | AgentLost>();
+    this.#onChecked = resolve;
+    this.send(frame);
+    this.#beginWait();
+    return promise.finally(() => this.#endWait());
   }
 
   /** Has the process forget a conversation and abort its model call. One that does not confirm the abort is killed. */
@@ -179,6 +197,9 @@ export class AgentHost {
         break;
       case "pong":
         break;
+      case "checked":
+        this.#onChecked?.(frame);
+        break;
       case "closed":
         if (--this.#unconfirmedAborts === 0) this.#abortLiveness?.stop();
         break;
@@ -207,6 +228,7 @@ export function startAgentProcess(dependencies: AgentDependencies): AgentProcess
     send: (frame) => host.send(frame),
     drained: () => host.drained(),
     receive: (onDelta) => host.receive(undefined, onDelta),
+    check: (frame) => host.check(frame),
     close: () => void kill(),
   };
 }

@@ -1,4 +1,4 @@
-import type { Failure, Reply, Sign, ToAgent } from "../model/protocol.ts";
+import type { Check, CheckReply, Failure, Reply, Sign, ToAgent } from "../model/protocol.ts";
 import type { Command, OffLimits } from "./command.ts";
 
 export interface ProcessExit {
@@ -48,6 +48,8 @@ export interface AgentProcess extends Child, AgentChannel {
   /** Whether it came up. */
   readonly started: Promise<boolean>;
   readonly lost: Promise<AgentLost>;
+  /** One at a time. */
+  check(frame: Check): Promise<CheckReply | AgentLost>;
 }
 
 /** A stdio MCP server or a command, under a keeper. A program that cannot start exits 127 and says why on stderr. */

@@ -1,6 +1,7 @@
+import type { Processes } from "../process/processes.ts";
 import type { Clock } from "../util/clock.ts";
 import { Fault } from "../util/fault.ts";
-import { canonicalJson, isText, type Json, type JsonObject, parseJson, parseJsonOrThrow } from "../util/json.ts";
+import { canonicalJson, isText, type Json, type JsonObject, parseJson } from "../util/json.ts";
 import type { Mask } from "../util/secrets.ts";
 import { excerpt } from "../util/text.ts";
 import type { Approval } from "./run.ts";
@@ -18,6 +19,7 @@ export interface ApprovalDecision {
 }
 
 async function checkedAnswer(
+  processes: Processes,
   { id, schema }: Approval,
   { status, answer }: ApprovalDecision,
 ): Promise<Json | undefined> {
@@ -32,17 +34,9 @@ async function checkedAnswer(
     const wanted = excerpt(JSON.stringify(schema), 1000);
     throw new Fault("invalid", `the approval ${id} is a question; give an answer that fits ${wanted}`);
   }
-  const checked = (await import("../model/output.ts")).outputCheck(schema)(JSON.stringify(answer));
-  if ("json" in checked) return parseJsonOrThrow(checked.json);
-  throw new Fault("invalid", `the answer does not fit the question's schema: ${checked.errors.join("; ")}`);
-}
-
-/** The decision as it is to be stored. Rejects one that the approval does not take. */
-export async function checkDecision(approval: Approval, decision: ApprovalDecision): Promise<ApprovalDecision> {
-  if ((decision.reason?.length ?? 0) > MAX_REASON) {
-    throw new Fault("invalid", `the reason is over ${MAX_REASON} characters`);
-  }
-  return { ...decision, answer: await checkedAnswer(approval, decision) };
+  const checked = await (await import("./schema-check.ts")).checkSchema(processes, JSON.stringify(answer), schema);
+  if ("value" in checked) return checked.value;
+  throw new Fault("invalid", `the answer does not fit the question's schema: ${checked.problem}`);
 }
 
 /** Where a method takes `agents`, the approvals of any other agent's runs do not exist. */
@@ -51,6 +45,7 @@ export class ApprovalService {
     private readonly store: Store,
     private readonly mask: Mask,
     private readonly clock: Clock,
+    private readonly processes: Processes,
   ) {}
 
   /** Those of a run that can still be decided, oldest first. */
@@ -73,10 +68,18 @@ export class ApprovalService {
     return wait;
   }
 
+  /** The decision as it is to be stored. Rejects one that the approval does not take. */
+  async check(approval: Approval, decision: ApprovalDecision): Promise<ApprovalDecision> {
+    if ((decision.reason?.length ?? 0) > MAX_REASON) {
+      throw new Fault("invalid", `the reason is over ${MAX_REASON} characters`);
+    }
+    return { ...decision, answer: await checkedAnswer(this.processes, approval, decision) };
+  }
+
   /** Queues the run once none of its approvals is pending. Making the same decision again changes nothing. */
   async decide(id: string, decision: ApprovalDecision): Promise<Approval> {
     const asked = await this.get(id);
-    const wanted = this.mask.conceal(await checkDecision(asked, decision));
+    const wanted = this.mask.conceal(await this.check(asked, decision));
     const settled = await this.store.settleWait(id, { ...wanted, decidedAt: this.clock.now() });
     const approval = settled?.kind === "approval" ? settled : asked;
     if (approval.status !== wanted.status || canonicalJson(approval.answer) !== canonicalJson(wanted.answer)) {

@@ -3,10 +3,9 @@ import { asText } from "../expressions/values.ts";
 import { INTERRUPTED } from "../runs/outcome.ts";
 import { parseJsonOrThrow } from "../util/json.ts";
 import { withTimeLimit } from "../util/waiting.ts";
-import { failed, type Result, type StepContext, valued } from "./context.ts";
+import { failed, pauseBeforeRetry, type Result, type StepContext, valued } from "./context.ts";
 import type { StepOf } from "./steps.ts";
 import { fill } from "./template.ts";
-import { pauseBeforeRetry } from "./tool-step.ts";
 
 /** A refusal or a spent budget would only happen again. */
 const RETRIED = ["failed", "crashed", "stalled", "loop_detected"];

@@ -3,10 +3,12 @@ import type { Attempt } from "../runs/attempt.ts";
 import { INTERRUPTED, type Outcome } from "../runs/outcome.ts";
 import { requeueOf } from "../runs/requeue.ts";
 import { endingOf } from "../runs/run-control.ts";
+import { checkIfQuick, checkInProcess } from "../runs/schema-check.ts";
 import type { StepEntry, StepError } from "../runs/step-entries.ts";
 import type { Store } from "../runs/store.ts";
 import { Fault } from "../util/fault.ts";
 import { sha256 } from "../util/hash.ts";
+import { unlessAborted } from "../util/waiting.ts";
 import type { WorkflowHost } from "./host.ts";
 import type { LiveWaits } from "./live-waits.ts";
 import { type Caller, StepCalls } from "./step-calls.ts";
@@ -95,6 +97,13 @@ export function hostOf(attempt: Attempt, agent: LoadedAgent, options: HostOption
     sleep: (ms, signal) => clock.sleep(ms, AbortSignal.any([signal, control.stopping])),
     isStopping: () => control.stopping.aborted || !connected,
     pace: () => (lifecycle.paused || clock.monotonic() - turnBegan > TURN_MS ? letOthersIn() : undefined),
+
+    async check(text, schema, stepSignal) {
+      const quick = checkIfQuick(text, schema);
+      if (quick) return quick;
+      const signal = AbortSignal.any([stepSignal, control.signal]);
+      return unlessAborted(checkInProcess(runtime.processes, text, schema, signal), signal);
+    },
 
     ending() {
       if (!options.beginFinally) return undefined;

@@ -1,12 +1,11 @@
 /** The checks that need the servers' lists of tools. */
 import type { Catalog } from "../agents/guards.ts";
 import { didYouMean } from "../config/findings.ts";
+import { checkIfQuick, hasCostlyKeyword } from "../runs/schema-check.ts";
 import { isSubagentTool } from "../tools/builtin/subagent.ts";
-import type { Policy } from "../tools/policy.ts";
-import { isNamed } from "../tools/policy.ts";
+import { isNamed, type Policy } from "../tools/policy.ts";
 import type { Tool } from "../tools/tool.ts";
 import { type Json, objectOf } from "../util/json.ts";
-import { parseChecked } from "./context.ts";
 import type { LoadedWorkflow } from "./load.ts";
 import type { Problem } from "./problems.ts";
 import { allSteps, type StepOf, type Workflow } from "./steps.ts";
@@ -17,18 +16,27 @@ export function isStepTool({ id, essential }: Tool): boolean {
   return !essential && !isSubagentTool(id) && id !== "workflow.run";
 }
 
-/** Checks the arguments that are written out. One that is computed counts as given, and as fitting. */
+/** Checks the arguments that are written out. One that is computed, or slow to check, counts as fitting. */
 function argumentProblem({ with: given }: StepOf<"tool">, { declaration }: Tool): string | undefined {
   if (given && given.type !== "map") return undefined;
-  const { anyOf: _any, oneOf: _one, allOf: _all, if: _if, ...schema } = declaration.parameters;
+  const {
+    anyOf: _any,
+    oneOf: _one,
+    allOf: _all,
+    if: _if,
+    $defs: _defs,
+    definitions: _definitions,
+    ...schema
+  } = declaration.parameters;
   const properties: Record<string, Json | undefined> = { ...objectOf(schema.properties) };
+  for (const [key, part] of Object.entries(properties)) if (hasCostlyKeyword(part)) properties[key] = true;
   const args = (given?.entries ?? []).map(([key, template]) => {
     if (formulasOf(template).length === 0) return [key, fill(template, () => null)];
     if (Object.hasOwn(properties, key) || schema.additionalProperties !== false) properties[key] = true;
     return [key, ""];
   });
-  const checked = parseChecked(JSON.stringify(Object.fromEntries(args)), { ...schema, properties });
-  return "problem" in checked
+  const checked = checkIfQuick(JSON.stringify(Object.fromEntries(args)), { ...schema, properties });
+  return checked && "problem" in checked
     ? `${checked.problem} Its arguments are ${Object.keys(properties).join(", ")}.`
     : undefined;
 }

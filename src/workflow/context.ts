@@ -1,10 +1,10 @@
 /** What the code for each kind of step is given, and what it gives back. */
 import { sharingCost } from "../expressions/cost.ts";
 import { ExpressionError } from "../expressions/expression.ts";
-import { outputCheck } from "../model/output.ts";
 import type { Pause } from "../runs/outcome.ts";
 import type { StepError } from "../runs/step-entries.ts";
-import { type Json, type JsonObject, parseJsonOrThrow } from "../util/json.ts";
+import { backoffMs } from "../util/backoff.ts";
+import type { Json } from "../util/json.ts";
 import type { Ending, History, StepRecord } from "./history.ts";
 import type { WaitAnswer, WaitRequest, WorkflowHost } from "./host.ts";
 import { bounded } from "./size.ts";
@@ -69,8 +69,6 @@ export function waitFor({ host, path, record }: StepContext, request: OwnFields<
   return host.wait({ ...request, path, name: `${request.kind}-${record.tries}`, since: record.since ?? 0 });
 }
 
-const checks = new WeakMap<JsonObject, ReturnType<typeof outputCheck>>();
-
 /** An expression that fails, fails its step. */
 export async function orFailure(path: string, work: () => Promise<Result> | Result): Promise<Result> {
   try {
@@ -83,12 +81,6 @@ export async function orFailure(path: string, work: () => Promise<Result> | Resu
   }
 }
 
-export type Checked = { readonly value: Json } | { readonly problem: string };
-
-/** The JSON in `text` if it fits the schema, or else what is wrong with it. */
-export function parseChecked(text: string, schema: JsonObject): Checked {
-  const check = checks.get(schema) ?? outputCheck(schema);
-  checks.set(schema, check);
-  const checked = check(text);
-  return "json" in checked ? { value: parseJsonOrThrow(checked.json) } : { problem: checked.errors.join("; ") };
+export function pauseBeforeRetry({ host, scope }: StepContext, failures: number): Promise<void> {
+  return host.sleep(backoffMs(failures, 500, 30_000, 1), scope.signal);
 }

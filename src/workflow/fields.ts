@@ -2,7 +2,7 @@
 import { isExample, schemaProblems, unknownKeywords } from "../config/build/output-schema.ts";
 import { didYouMean, quote } from "../config/findings.ts";
 import { parseDuration } from "../config/values/duration.ts";
-import { isJsonObject, type Json, type JsonObject, objectOf } from "../util/json.ts";
+import { isJsonObject, type Json, type JsonObject, objectOf, withDoubles } from "../util/json.ts";
 import { standardSchema } from "../util/json-schema.ts";
 import type { Place } from "./problems.ts";
 import { type Formula, readFormula, readTemplate, type Template } from "./template.ts";
@@ -111,8 +111,7 @@ export const formula: Field<Formula> = {
 export const jsonSchema: Field<JsonObject> = {
   schema: { type: "object" },
   read(value, place) {
-    // The validator takes only doubles.
-    const schema = standardSchema(objectOf(JSON.parse(JSON.stringify(value))));
+    const schema = standardSchema(objectOf(withDoubles(value)));
     const problems = isExample(schema)
       ? ["write it here in full, as in {type: object, properties: {name: {type: string}}}"]
       : [...schemaProblems(schema), ...unknownKeywords(schema)];

@@ -1,6 +1,7 @@
 /** What the runner needs of the executor. Whatever takes a path gives the same answer for it on every attempt. */
 import type { Outcome, Pause, Waiting } from "../runs/outcome.ts";
 import type { StepLimits } from "../runs/run.ts";
+import type { Checked } from "../runs/schema-check.ts";
 import type { StepEntry, StepError } from "../runs/step-entries.ts";
 import type { OnceClaim } from "../runs/store.ts";
 import type { Clock } from "../util/clock.ts";
@@ -91,6 +92,8 @@ export interface WorkflowHost {
   /** Ends early when `signal` aborts, or the run stops. */
   sleep(ms: number, signal: AbortSignal): Promise<void>;
   record(entry: StepEntry): void;
+  /** Checks JSON against a schema. Undefined if `signal` aborts first, or the run is cut short. */
+  check(text: string, schema: JsonObject, signal: AbortSignal): Promise<Checked | undefined>;
 
   /** It is read-only or idempotent, by its server's word. */
   isRepeatable(tool: string): boolean;

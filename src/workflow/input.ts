@@ -1,4 +1,6 @@
-import { type Input, PROMPT_FOR_INPUT } from "../runs/run.ts";
+import type { Attempt } from "../runs/attempt.ts";
+import { PROMPT_FOR_INPUT } from "../runs/run.ts";
+import { type Checked, checkSchema } from "../runs/schema-check.ts";
 import {
   isContainer,
   isJsonObject,
@@ -9,7 +11,6 @@ import {
   objectOf,
   parseJson,
 } from "../util/json.ts";
-import { type Checked, parseChecked } from "./context.ts";
 
 function withDefaults(value: Json, { properties }: JsonObject): Json {
   if (!isJsonObject(value)) return value;
@@ -24,7 +25,11 @@ function valueOfText(text: string, schema: JsonObject | undefined): Json {
 }
 
 /** What the run was given, as the workflow's `input`. */
-export function inputOf(prompt: string | undefined, inputs: readonly Input[], schema: JsonObject | undefined): Checked {
+export async function inputOf({ run, runtime }: Attempt, schema: JsonObject | undefined): Promise<Checked> {
+  const {
+    inputs = [],
+    task: { prompt },
+  } = run;
   const file = inputs.find(({ media }) => media?.length);
   if (file) return { problem: `${file.label} is an image or a PDF, and a workflow takes only text and JSON` };
   const asked = prompt === undefined || prompt === PROMPT_FOR_INPUT ? [] : [prompt];
@@ -33,6 +38,7 @@ export function inputOf(prompt: string | undefined, inputs: readonly Input[], sc
   const value = values.length > 1 ? values : only;
   if (nestsDeeperThan(value, MAX_JSON_DEPTH))
     return { problem: `the input nests deeper than ${MAX_JSON_DEPTH} levels` };
-  const checked = schema ? parseChecked(JSON.stringify(withDefaults(value, schema)), schema) : { value };
+  if (!schema) return { value };
+  const checked = await checkSchema(runtime.processes, JSON.stringify(withDefaults(value, schema)), schema);
   return "value" in checked ? checked : { problem: `the input does not fit the workflow's schema: ${checked.problem}` };
 }

@@ -7,11 +7,12 @@ import { type ToolResult, toolError, toolText } from "../model/message.ts";
 import type { Attempt } from "../runs/attempt.ts";
 import { done, type Outcome, type Pause, type Stop } from "../runs/outcome.ts";
 import { ROOT_AGENT } from "../runs/run.ts";
+import { checkSchema } from "../runs/schema-check.ts";
 import { Fault } from "../util/fault.ts";
 import type { Json } from "../util/json.ts";
 import { isoTime } from "../util/text.ts";
 import { hostOf, outcomeOf, type Surroundings } from "./attempt-host.ts";
-import { parseChecked, type Result } from "./context.ts";
+import type { Result } from "./context.ts";
 import { readWorkflow } from "./format.ts";
 import { History } from "./history.ts";
 import { inputOf } from "./input.ts";
@@ -72,10 +73,10 @@ function workflowOf(attempt: Attempt, { config }: LoadedAgent): Workflow {
   return workflow;
 }
 
-function outcomeOfValue(value: Json, { config: { outputSchema } }: LoadedAgent): Outcome {
-  const checked = outputSchema && parseChecked(JSON.stringify(value), outputSchema);
-  if (!checked || "value" in checked)
-    return { status: "completed", result: checked ? JSON.stringify(checked.value) : asText(value) };
+async function outcomeOfValue(value: Json, { runtime }: Attempt, { config }: LoadedAgent): Promise<Outcome> {
+  if (!config.outputSchema) return { status: "completed", result: asText(value) };
+  const checked = await checkSchema(runtime.processes, JSON.stringify(value), config.outputSchema);
+  if ("value" in checked) return { status: "completed", result: JSON.stringify(checked.value) };
   return {
     status: "failed",
     reason: "output_schema",
@@ -84,14 +85,14 @@ function outcomeOfValue(value: Json, { config: { outputSchema } }: LoadedAgent):
 }
 
 export async function runWorkflow(surroundings: Surroundings, attempt: Attempt, agent: LoadedAgent): Promise<Stop> {
-  const { run, control } = attempt;
+  const { control } = attempt;
   async function connect(): Promise<Caller | undefined> {
     const scope = await openScope(attempt, agent);
     return scope && { scope, tools: scope.catalog };
   }
   let caller = await connect();
   const workflow = workflowOf(attempt, agent);
-  const input = inputOf(run.task.prompt, run.inputs ?? [], workflow.input);
+  const input = await inputOf(attempt, workflow.input);
   if ("problem" in input) return done({ status: "failed", reason: "input", detail: input.problem });
 
   using waits = new LiveWaits(attempt, surroundings.store);
@@ -128,7 +129,7 @@ export async function runWorkflow(surroundings: Surroundings, attempt: Attempt, 
   }
 
   const final = control.isFinal && ({ isFinal: true } as const);
-  if (result.type === "value") return done({ ...outcomeOfValue(result.value, agent), ...final });
+  if (result.type === "value") return done({ ...(await outcomeOfValue(result.value, attempt, agent)), ...final });
   if (result.type === "failed") return done({ ...outcomeOf(result.error), ...final });
   return result;
 }

@@ -1,10 +1,9 @@
 import { ExpressionError } from "../expressions/expression.ts";
 import { asText } from "../expressions/values.ts";
 import { INTERRUPTED } from "../runs/outcome.ts";
-import { backoffMs } from "../util/backoff.ts";
 import { isJsonObject, type JsonObject, objectOf } from "../util/json.ts";
 import { excerpt } from "../util/text.ts";
-import { failed, parseChecked, type Result, type StepContext, valued, waitFor } from "./context.ts";
+import { failed, pauseBeforeRetry, type Result, type StepContext, valued, waitFor } from "./context.ts";
 import type { StepCall, ToolValue } from "./host.ts";
 import type { StepOf } from "./steps.ts";
 import { fill, type Lookup } from "./template.ts";
@@ -23,10 +22,6 @@ const DID_IT_HAPPEN: JsonObject = {
 };
 
 type Call = { readonly args: JsonObject; readonly once?: string };
-
-export function pauseBeforeRetry({ host, scope }: StepContext, failures: number): Promise<void> {
-  return host.sleep(backoffMs(failures, 500, 30_000, 1), scope.signal);
-}
 
 function evaluateCall(step: StepOf<"tool">, lookup: Lookup): Call {
   const args = step.with ? fill(step.with, lookup) : {};
@@ -158,12 +153,18 @@ class ToolStep {
     return this.call.once === undefined ? undefined : host.settleOnce(this.call.once, path, result);
   }
 
-  #valueOf({ text, structured }: ToolValue): Result {
+  async #valueOf({ text, structured }: ToolValue): Promise<Result> {
+    const { host, path, scope } = this.context;
     const { schema, tool } = this.step;
     if (!schema) return valued(structured === undefined ? text : structured);
-    const checked = parseChecked(structured === undefined ? text : JSON.stringify(structured), schema);
+    const checked = await host.check(
+      structured === undefined ? text : JSON.stringify(structured),
+      schema,
+      scope.signal,
+    );
+    if (!checked) return INTERRUPTED;
     if ("value" in checked) return valued(checked.value);
     const message = `the result of ${tool} does not fit its schema: ${checked.problem}`;
-    return failed(this.context.path, message, { reason: "output_schema" });
+    return failed(path, message, { reason: "output_schema" });
   }
 }

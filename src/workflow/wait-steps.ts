@@ -1,13 +1,14 @@
 import { formatDuration } from "../config/values/duration.ts";
 import { asText } from "../expressions/values.ts";
+import { INTERRUPTED } from "../runs/outcome.ts";
 import { SIGNAL_NAME } from "../runs/run.ts";
 import { excerpt } from "../util/text.ts";
-import { failed, parseChecked, type Result, type StepContext, valued, waitFor } from "./context.ts";
+import { failed, type Result, type StepContext, valued, waitFor } from "./context.ts";
 import type { StepOf } from "./steps.ts";
 import { fill } from "./template.ts";
 
-export function runWait({ wait, timeout = 0, schema }: StepOf<"wait">, context: StepContext): Result {
-  const { path, record, scope } = context;
+export async function runWait({ wait, timeout = 0, schema }: StepOf<"wait">, context: StepContext): Promise<Result> {
+  const { host, path, record, scope } = context;
   const signal = context.begin(() => (typeof wait === "number" ? "" : asText(fill(wait.signal, scope.lookup))));
   const since = record.since ?? 0;
   if (typeof wait === "number") {
@@ -18,7 +19,9 @@ export function runWait({ wait, timeout = 0, schema }: StepOf<"wait">, context: 
   const reply = waitFor(context, { kind: "signal", signal, expiresAt: since + timeout });
   if (reply.type === "waiting") return reply;
   if (reply.type !== "answered") return failed(path, `no signal ${signal} came within ${formatDuration(timeout)}`);
-  const checked = schema ? parseChecked(JSON.stringify(reply.answer), schema) : { value: reply.answer };
+  if (!schema) return valued(reply.answer);
+  const checked = await host.check(JSON.stringify(reply.answer), schema, scope.signal);
+  if (!checked) return INTERRUPTED;
   if ("value" in checked) return valued(checked.value);
   return failed(path, `the signal ${signal} does not fit its schema: ${checked.problem}`);
 }

@@ -1,38 +1,17 @@
 /** The checks on a workflow that a model wrote. */
 import type { AgentScope } from "../loop/scope.ts";
 import type { Tool } from "../tools/tool.ts";
-import type { JsonObject } from "../util/json.ts";
-import { mapSchemas } from "../util/json-schema.ts";
 import { checkWorkflow } from "./check.ts";
 import { checkTools } from "./connected.ts";
 import type { Problem } from "./problems.ts";
 import { allSteps, type Step, type Workflow } from "./steps.ts";
 
 const MAX_STEPS = 200;
-/** Schemas are checked in the supervisor, where these can take time without bound. */
-const COSTLY_KEYWORDS = [
-  "pattern",
-  "patternProperties",
-  "format",
-  "uniqueItems",
-  "$ref",
-  "$recursiveRef",
-  "$dynamicRef",
-];
 
 interface Writer {
   readonly author: AgentScope;
   readonly tools: readonly Tool[];
   readonly canAsk: boolean;
-}
-
-function costlyKeywordIn(schema: JsonObject): string | undefined {
-  let found: string | undefined;
-  mapSchemas(schema, (part) => {
-    found ??= COSTLY_KEYWORDS.find((keyword) => keyword in part);
-    return part;
-  });
-  return found;
 }
 
 function whyNotAllowed(step: Step, { author, canAsk }: Writer): string | undefined {
@@ -41,8 +20,7 @@ function whyNotAllowed(step: Step, { author, canAsk }: Writer): string | undefin
   if (step.kind === "approval" && !canAsk) return "nobody can be asked here";
   if (step.kind === "agent" && step.model) return "model is not available here";
   if (step.kind === "agent" && author.depth >= author.limits.maxDepth) return "no agent may start here";
-  const keyword = "schema" in step && step.schema && costlyKeywordIn(step.schema);
-  return keyword ? `a schema may not have ${keyword} here` : undefined;
+  return undefined;
 }
 
 export function checkWritten(workflow: Workflow, writer: Writer, problems: Problem[]): void {

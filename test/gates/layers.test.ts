@@ -20,7 +20,7 @@ const LAYERS = {
   net: { code: "", types: "" },
   expressions: { code: "", types: "" },
   workflow: {
-    code: "config expressions loop runs model/message.ts model/output.ts tools/builtin/subagent.ts tools/policy.ts tools/spec.ts",
+    code: "config expressions loop runs model/message.ts tools/builtin/subagent.ts tools/policy.ts tools/spec.ts",
     types: "agents tools",
   },
   model: { code: "net/remote.ts runs/run.ts", types: "config net" },

@@ -1,3 +1,4 @@
+import { checkIfQuick } from "../../src/runs/schema-check.ts";
 import { readWorkflow } from "../../src/workflow/format.ts";
 import { History } from "../../src/workflow/history.ts";
 import { isWithin } from "../../src/workflow/host.ts";
@@ -111,6 +112,7 @@ export class World {
       },
       pace: alive(() => undefined),
       record,
+      check: async (text, schema) => checkIfQuick(text, schema),
       isRepeatable: (tool) => /^(fx\.)?read/.test(tool),
       wasSent: (call) => sent.has(keyOf(call)),
       recordUnsent: (call) => record({ type: "unsent", key: keyOf(call) }),

@@ -1,7 +1,7 @@
 import type { ServeLimits } from "../../config/tuning.ts";
 import type { App } from "../../runs/app.ts";
 import { isSigned, LINK_PATH, SIGNATURE_PARAMETER } from "../../runs/approval-link.ts";
-import { type ApprovalDecision, checkDecision } from "../../runs/approval-service.ts";
+import type { ApprovalDecision, ApprovalService } from "../../runs/approval-service.ts";
 import type { Approval } from "../../runs/run.ts";
 import { isFault, messageOf, unlessFault } from "../../util/fault.ts";
 import { answerIn, fieldsOf, textIn } from "../answer-fields.ts";
@@ -15,13 +15,17 @@ const MAX_SHOWN = 50;
 const METHODS = ["GET", "HEAD", "POST"];
 
 /** Undefined if the form has none for this approval, as for one that was asked after the page was opened. */
-async function decisionIn(form: URLSearchParams, approval: Approval): Promise<ApprovalDecision | undefined> {
+async function decisionIn(
+  approvals: ApprovalService,
+  form: URLSearchParams,
+  approval: Approval,
+): Promise<ApprovalDecision | undefined> {
   const { id, schema } = approval;
   const status = form.get(`decision.${id}`);
   if (status !== "approved" && status !== "denied") return undefined;
   const answer = schema && status === "approved" ? answerIn(form, fieldsOf(id, schema)) : undefined;
   const reason = textIn(form, `reason.${id}`).trim() || undefined;
-  return checkDecision(approval, { status, reason, answer, decidedBy: "link" });
+  return approvals.check(approval, { status, reason, answer, decidedBy: "link" });
 }
 
 /** Answers what is under `LINK_PATH`, where a signature stands in for a caller. */
@@ -68,7 +72,7 @@ export function createLinkPages(app: App, limits: ServeLimits): (context: Reques
     const form = new URLSearchParams((await readBody(request)).text);
     let decisions: (ApprovalDecision | undefined)[];
     try {
-      decisions = await Promise.all(shown.map((approval) => decisionIn(form, approval)));
+      decisions = await Promise.all(shown.map((approval) => decisionIn(approvals, form, approval)));
     } catch (error) {
       if (!isFault(error, "invalid")) throw error;
       return decisionPage(shown, { form, problem: messageOf(error) });
