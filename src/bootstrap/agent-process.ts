@@ -14,7 +14,7 @@ const WIRES: Readonly<Record<Exclude<Provider, "replay">, () => Promise<(spec: M
   "openai-chat": async () => (await import("../model/wires/openai-chat.ts")).chatWire,
   "openai-responses": async () => (await import("../model/wires/openai-responses.ts")).responsesWire,
   anthropic: async () => (await import("../model/wires/anthropic.ts")).anthropicWire,
-  local: async () => (await import("../model/wires/local.ts")).localWire,
+  local: async () => (await import("../model/wires/openai-chat.ts")).localWire,
 };
 
 export async function openModel(spec: ModelSpec, agentPath: string): Promise<Model> {

@@ -1,6 +1,6 @@
 import type { Store } from "../runs/store.ts";
-import type { ProbeHandler } from "../telemetry/probes.ts";
-import type { EventSink, Readiness } from "../telemetry/sink.ts";
+import type { ProbeHandler, Readiness } from "../telemetry/probes.ts";
+import type { EventSink } from "../telemetry/sink.ts";
 import type { Environment } from "../util/environment.ts";
 import type { Core } from "./core.ts";
 
@@ -27,7 +27,7 @@ export async function startOperations(core: Core, env: Environment, store: Store
   const { config, clock, entropy, network, bus, lifecycle } = core;
   const { metricsAddr, healthFile, otlp, logContent } = config.telemetry;
   const readiness = readinessOf(core, store);
-  const dependencies = { clock, entropy, network, env, readiness, emit: bus.emit };
+  const dependencies = { clock, entropy, network, env, emit: bus.emit };
   const sinks: EventSink[] = [];
   const add = (sink: EventSink): void => {
     sinks.push(sink);

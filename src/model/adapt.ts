@@ -1,3 +1,4 @@
+import { BYTES_PER_TOKEN } from "../util/text.ts";
 import type { Conversation } from "./conversation.ts";
 import { isAboutMedia, type MediaLimits } from "./media-limits.ts";
 import type { Model, ModelFailure, Prompt } from "./model.ts";
@@ -48,7 +49,8 @@ export function adapt(
       return counts.markups++ < MAX_MARKUPS ? adapted : rejected;
     case "context_overflow": {
       // A request that is mostly media and too large in bytes says nothing of the window.
-      const ofMedia = TOO_MANY_BYTES.test(failure.detail) && conversation.mediaBytes > prompt.estimatedTokens * 4;
+      const ofMedia =
+        TOO_MANY_BYTES.test(failure.detail) && conversation.mediaBytes > prompt.estimatedTokens * BYTES_PER_TOKEN;
       if (ofMedia) return known.media.shrink() ? adapted : (inputRefused() ?? rejected);
       return counts.overflows++ < MAX_OVERFLOWS && known.window.shrink() ? adapted : { ...failure, kind };
     }

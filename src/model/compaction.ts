@@ -1,4 +1,4 @@
-import { cutToBytes, estimateTokens, excerpt } from "../util/text.ts";
+import { BYTES_PER_TOKEN, cutToBytes, estimateTokens, excerpt } from "../util/text.ts";
 import { entryTokens, goalOf, withoutMedia, withoutState } from "./conversation.ts";
 import type { ToolCall, ToolMessage, UserMessage } from "./message.ts";
 import type { Entry } from "./model.ts";
@@ -45,7 +45,7 @@ export function compact(whole: readonly Entry[], target: number, ceiling: number
   const folded = fold(old, goal, target - tokensOf(tail), Math.min(room / 4, MAX_DIGEST_TOKENS));
   const head = tokensOf(folded);
   let fitted = tail;
-  for (let bytes = (ceiling - head) * 4; head + tokensOf(fitted) > ceiling; bytes *= 0.75) {
+  for (let bytes = (ceiling - head) * BYTES_PER_TOKEN; head + tokensOf(fitted) > ceiling; bytes *= 0.85) {
     const keep = Math.max(Math.floor(bytes), STUB_BYTES);
     fitted = shrunk(tail, keep);
     if (keep === STUB_BYTES) break;

@@ -61,5 +61,5 @@ export type ModelFailure = Omit<Failure, "kind"> & {
 
 /** One model of one endpoint, for one agent. */
 export interface Model {
-  complete(prompt: Prompt, attempt: ModelRequest): Promise<Completion | ModelFailure>;
+  complete(prompt: Prompt, request: ModelRequest): Promise<Completion | ModelFailure>;
 }

@@ -1,6 +1,6 @@
 import { encodePointer, type Schema, Validator } from "@cfworker/json-schema";
 import { messageOf } from "../util/fault.ts";
-import { type JsonObject, MAX_JSON_DEPTH, nestsDeeperThan, parseJson, withDoubles } from "../util/json.ts";
+import { isContainer, type JsonObject, MAX_JSON_DEPTH, nestsDeeperThan, parseJson, withDoubles } from "../util/json.ts";
 import { standardSchema } from "../util/json-schema.ts";
 import { excerpt } from "../util/text.ts";
 import type { OutputCheckResult } from "./protocol.ts";
@@ -48,8 +48,8 @@ function checked(validator: Validator, json: string, value: unknown): OutputChec
   const { valid, errors } = validator.validate(value);
   // The model's own text, since parsing and printing would round a large number.
   if (valid) return { json };
-  const mended = withoutNulls(json, new Set(errors.map((error) => error.instanceLocation)));
-  if (validator.validate(JSON.parse(mended)).valid) return { json: mended };
+  const pruned = withoutNulls(json, new Set(errors.map((error) => error.instanceLocation)));
+  if (validator.validate(JSON.parse(pruned)).valid) return { json: pruned };
   // The validator also reports each ancestor of a fault, which tells the model nothing.
   const causes = errors.filter((error, at) => !errors[at + 1]?.keywordLocation.startsWith(`${error.keywordLocation}/`));
   const lines = causes.map(({ instanceLocation, error }) => excerpt(`${instanceLocation}: ${error}`));
@@ -59,7 +59,7 @@ function checked(validator: Validator, json: string, value: unknown): OutputChec
 /** Models write null for an optional field that they have no value for. */
 function withoutNulls(json: string, faulted: ReadonlySet<string>): string {
   const drop = (value: unknown, pointer: string): unknown => {
-    if (typeof value !== "object" || value === null || JSON.isRawJSON(value)) return value;
+    if (!isContainer(value)) return value;
     if (Array.isArray(value)) return value.map((item, at) => drop(item, `${pointer}/${at}`));
     return Object.fromEntries(
       Object.entries(value).flatMap(([key, item]) => {
@@ -68,8 +68,5 @@ function withoutNulls(json: string, faulted: ReadonlySet<string>): string {
       }),
     );
   };
-  const exact = JSON.parse(json, (_key, item: unknown, context?: { source?: string }) =>
-    typeof item === "number" && context?.source ? JSON.rawJSON(context.source) : item,
-  );
-  return JSON.stringify(drop(exact, "#"));
+  return JSON.stringify(drop(parseJson(json), "#"));
 }

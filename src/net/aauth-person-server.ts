@@ -1,8 +1,9 @@
+import { retryAfterMs } from "../util/backoff.ts";
 import { sha256 } from "../util/hash.ts";
 import type { JsonObject } from "../util/json.ts";
 import { type Signing, signRequest } from "./aauth-signer.ts";
 import { DialError } from "./dial-error.ts";
-import { challengeParameter, type HeaderMap, readObject, refusal, type SchemeDeps } from "./scheme.ts";
+import { challengeParameter, type HeaderMap, issuerError, readObject, type SchemeDeps } from "./scheme.ts";
 
 export interface TokenRequest {
   readonly personServer: string;
@@ -50,12 +51,12 @@ export async function requestToken(
     if (pending?.origin !== endpoint.origin)
       throw new DialError("credentials", `${who} gave no pending URL of its own`);
     if (response.status === 429) slowdownMs += POLL_MS;
-    const askedMs = Number.parseInt(response.headers.get("retry-after") ?? "", 10) * 1000;
-    await deps.clock.sleep(Math.max(Number.isNaN(askedMs) ? POLL_MS : askedMs, MIN_POLL_MS) + slowdownMs, signal);
+    const askedMs = retryAfterMs(response.headers.toJSON(), deps.clock.now()) ?? POLL_MS;
+    await deps.clock.sleep(Math.max(askedMs, MIN_POLL_MS) + slowdownMs, signal);
     response = await send("GET", pending.href);
   }
   const { [kind]: token, error, detail } = await readObject(response);
-  if (!response.ok || typeof token !== "string") throw refusal(deps.secrets, who, response.status, error, detail);
+  if (!response.ok || typeof token !== "string") throw issuerError(deps.secrets, who, response.status, error, detail);
   deps.secrets.addRotated(token);
   return token;
 }

@@ -4,7 +4,7 @@ import { dial } from "./dial.ts";
 import { DialError } from "./dial-error.ts";
 import { readCredentialFile } from "./files.ts";
 import type { Expiring } from "./renewing.ts";
-import { type HeaderMap, readObject, refusal, type SchemeDeps } from "./scheme.ts";
+import { type HeaderMap, issuerError, readObject, type SchemeDeps } from "./scheme.ts";
 
 interface AwsCredentials {
   readonly accessKeyId: string;
@@ -112,7 +112,7 @@ function credentialsIn(
     .map(field)
     .map((value) => (typeof value === "string" ? value : undefined));
   if (!response.ok || !accessKeyId || !secretAccessKey) {
-    throw refusal(secrets, issuer, response.status, field("Code"), field("Message"));
+    throw issuerError(secrets, issuer, response.status, field("Code"), field("Message"));
   }
   const lifetimeMs = Date.parse(String(field("Expiration"))) - clock.now();
   return {

@@ -1,4 +1,5 @@
 import type { Clock } from "../util/clock.ts";
+import { setAsNewest } from "../util/recent.ts";
 
 // The least that RFC 6265 asks a client to hold for one site.
 const MAX_COOKIES = 50;
@@ -23,10 +24,8 @@ export class CookieJar {
       const [first = "", ...attributes] = line.split(";").map((part) => part.trim());
       const [, name, value] = (first.length <= MAX_COOKIE_BYTES && PAIR.exec(first)) || [];
       if (!name) continue;
-      this.#cookies.delete(name);
-      this.#cookies.set(name, { pair: `${name}=${value}`, expiresAt: expiryOf(attributes, this.clock.now()) });
-      const [oldest = ""] = this.#cookies.keys();
-      if (this.#cookies.size > MAX_COOKIES) this.#cookies.delete(oldest);
+      const expiresAt = expiryOf(attributes, this.clock.now());
+      setAsNewest(this.#cookies, name, { pair: `${name}=${value}`, expiresAt }, MAX_COOKIES);
     }
   }
 

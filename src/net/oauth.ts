@@ -9,7 +9,7 @@ import {
 } from "./oauth-discovery.ts";
 import type { OAuthClient } from "./remote.ts";
 import { type Expiring, renewing } from "./renewing.ts";
-import { challengeParameter, type HeaderMap, readObject, refusal, type Scheme, type SchemeDeps } from "./scheme.ts";
+import { challengeParameter, type HeaderMap, issuerError, readObject, type Scheme, type SchemeDeps } from "./scheme.ts";
 
 const JWT_BEARER_GRANT = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const JWT_BEARER_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
@@ -102,7 +102,7 @@ export function oauthScheme(client: OAuthClient, deps: SchemeDeps): Scheme {
     }
     const { access_token: value, expires_in: seconds, error, error_description: description } = reply;
     if (status !== 200 || typeof value !== "string" || value === "") {
-      throw refusal(secrets, `the OAuth token endpoint at ${new URL(at.url).origin}`, status, error, description);
+      throw issuerError(secrets, `the OAuth token endpoint at ${new URL(at.url).origin}`, status, error, description);
     }
     secrets.addRotated(value);
     const lifetimeMs = 1000 * (Number(seconds) > 0 ? Number(seconds) : ASSUMED_LIFETIME_S);

@@ -30,7 +30,7 @@ export async function readObject(response: Response): Promise<JsonObject> {
 }
 
 /** An issuer's words are masked before they are cut, since some quote the credential that they refuse. */
-export function refusal(secrets: Secrets, issuer: string, status: number, ...details: unknown[]): DialError {
+export function issuerError(secrets: Secrets, issuer: string, status: number, ...details: unknown[]): DialError {
   const said = excerpt(secrets.redact(details.filter((detail) => typeof detail === "string").join(": ")));
   return new DialError("credentials", `${issuer} gave no credential (HTTP ${status}${said && `, ${said}`})`);
 }

@@ -51,9 +51,7 @@ export function createLogSink(options: LogOptions): EventSink {
     async flush(withinMs) {
       reportDropped();
       format.settle();
-      const limit = new AbortController();
-      await within(clock, withinMs, output.flush(limit.signal));
-      limit.abort();
+      await within(clock, withinMs, output.flush());
     },
   };
 }

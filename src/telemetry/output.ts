@@ -2,6 +2,7 @@ import { fstatSync, write, writeSync } from "node:fs";
 import { isWritableNow } from "../../ffi/libc.ts";
 import type { Clock } from "../util/clock.ts";
 import { codeOf, isDiskFull } from "../util/fault.ts";
+import { unlessAborted } from "../util/waiting.ts";
 
 /** stdout or stderr. A reader that is slow, stuck or gone never holds up the process. */
 export interface Output {
@@ -43,9 +44,8 @@ interface OutputOptions {
 export function createOutput(fd: number, { clock, waitsForSpace }: OutputOptions): Output {
   let queued: string[] = [];
   let pendingBytes = 0;
-  let draining = false;
+  let draining: Promise<void> | undefined;
   let broken = false;
-  const waiters = new Set<(delivered: boolean) => void>();
   let writeSome: WriteSome | undefined;
 
   async function writeAll(bytes: Buffer): Promise<void> {
@@ -77,35 +77,24 @@ export function createOutput(fd: number, { clock, waitsForSpace }: OutputOptions
       queued = [];
     }
     pendingBytes = 0;
-    draining = false;
-    for (const settle of waiters) settle(!broken);
+    draining = undefined;
   }
 
   return {
     write(text) {
       if (broken || text === "") return;
       // After this turn's requests and frames have gone out, and with all its lines in one write.
-      if (!draining) setImmediate(drain);
-      draining = true;
+      draining ??= new Promise((resolve) => setImmediate(() => resolve(drain())));
       queued.push(text);
       pendingBytes += Buffer.byteLength(text);
     },
     get pendingBytes() {
       return pendingBytes;
     },
-    flush(signal) {
-      if (!draining) return Promise.resolve(!broken);
-      if (signal?.aborted) return Promise.resolve(false);
-      return new Promise((resolve) => {
-        const giveUp = (): void => settle(false);
-        const settle = (delivered: boolean): void => {
-          waiters.delete(settle);
-          signal?.removeEventListener("abort", giveUp);
-          resolve(delivered);
-        };
-        waiters.add(settle);
-        signal?.addEventListener("abort", giveUp);
-      });
+    async flush(signal) {
+      if (!draining) return !broken;
+      const delivered = draining.then(() => !broken);
+      return (await (signal ? unlessAborted(delivered, signal) : delivered)) ?? false;
     },
   };
 }

@@ -4,9 +4,11 @@ import { Fault, messageOf } from "../util/fault.ts";
 import { singleFlight, within } from "../util/waiting.ts";
 import type { Emit } from "./event.ts";
 import type { Metrics } from "./metrics.ts";
-import type { Readiness } from "./sink.ts";
 
-/** Undefined for a path that is no probe. */
+/** Whether the process can take work now. It never calls a provider. `reason` is shown without auth. */
+export type Readiness = () => Promise<{ readonly ready: boolean; readonly reason?: string }>;
+
+/** Undefined for a path that is not a probe's. */
 export type ProbeHandler = (path: string) => Promise<Response> | undefined;
 
 const READINESS_TIMEOUT_MS = 2000;

@@ -7,6 +7,3 @@ export interface EventSink {
   /** Delivers what is buffered, giving up after `withinMs`. */
   flush(withinMs: number): Promise<void>;
 }
-
-/** Whether the process can take work now. It never calls a provider. `reason` is shown without auth. */
-export type Readiness = () => Promise<{ readonly ready: boolean; readonly reason?: string }>;

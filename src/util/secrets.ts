@@ -1,4 +1,5 @@
 import { isContainer } from "./json.ts";
+import { setAsNewest } from "./recent.ts";
 
 export const REDACTED = "[redacted]";
 /** Stands for a credential in what a model, a store or a caller sees. */
@@ -53,7 +54,7 @@ export interface Mask {
 /** Every credential that this process holds, so that none reaches a log, a store or a tool. */
 export class Secrets {
   readonly #configured = new Set<string>();
-  readonly #rotated = new Set<string>();
+  readonly #rotated = new Map<string, true>();
   /** Each secret, plain and as it stands inside JSON text. Longest first, since one may contain another. */
   #forms: readonly string[] | undefined;
 
@@ -66,12 +67,8 @@ export class Secrets {
   /** For tokens that are replaced over time. The least recently used are forgotten. */
   addRotated(value: string): void {
     if (value.length < MIN_LENGTH) return;
-    const known = this.#rotated.delete(value);
-    this.#rotated.add(value);
-    if (known) return;
-    const [oldest = ""] = this.#rotated;
-    if (this.#rotated.size > MAX_ROTATED) this.#rotated.delete(oldest);
-    this.#forms = undefined;
+    if (!this.#rotated.has(value)) this.#forms = undefined;
+    setAsNewest(this.#rotated, value, true, MAX_ROTATED);
   }
 
   /** For logs and error messages. It masks within the strings of plain data. */
@@ -109,7 +106,7 @@ export class Secrets {
   }
 
   #allForms(): string[] {
-    const forms = [...this.#configured, ...this.#rotated].flatMap((secret) => [
+    const forms = [...this.#configured, ...this.#rotated.keys()].flatMap((secret) => [
       secret,
       JSON.stringify(secret).slice(1, -1),
     ]);

@@ -12,11 +12,12 @@ import { isImage } from "../media.ts";
 import type { Exchange } from "../model.ts";
 import type { ModelSpec } from "../spec.ts";
 import { addFragment, type PartialCall } from "./call-fragments.ts";
-import { type ChatQuirks, knownQuirks, LESSONS } from "./chat-quirks.ts";
+import { type ChatQuirks, knownQuirks, LESSONS, OPENAI_QUIRKS } from "./chat-quirks.ts";
 import { argumentsText, countOf, type Draft, type Loose, textOf } from "./draft.ts";
 import { geminiSchema } from "./gemini-schema.ts";
 import { openAiFormat } from "./native-schema.ts";
 import { historyCache, joinedText, prefixCache, requestBody } from "./request-body.ts";
+import { cutCheck } from "./silent-cut.ts";
 import { afterUnopenedThought, ThoughtFilter } from "./thoughts.ts";
 import { learningWire, type Reader, type Wire } from "./wire.ts";
 import {
@@ -47,6 +48,11 @@ export function chatWire(spec: ModelSpec, initial = knownQuirks(spec)): Wire {
     reader: (draft) => chatReader(draft, initial),
     ...learningWire(initial, LESSONS, (quirks) => chatWriter(spec, quirks)),
   };
+}
+
+/** Ollama, llama.cpp, vLLM and LM Studio. Some of them ignore `max_completion_tokens`, and so would never teach it. */
+export function localWire(spec: ModelSpec): Wire {
+  return { ...chatWire(spec, { ...OPENAI_QUIRKS, capField: "max_tokens" }), cutCheck: cutCheck() };
 }
 
 function chatWriter(spec: ModelSpec, quirks: ChatQuirks): Wire["body"] {
