@@ -214,9 +214,10 @@ describe("streams that end badly", () => {
     [
       "anthropic",
       [{ type: "error", error: { type: "overloaded_error", message: "Overloaded" } }],
-      "bad_stream",
+      "server_error",
       "Overloaded",
     ],
+    ["openai-responses", [{ type: "error", code: "server_is_overloaded", message: "Busy" }], "server_error", "Busy"],
     [
       "openai-responses",
       [{ type: "error", code: "rate_limit_exceeded", message: "Slow down" }],

@@ -32,6 +32,8 @@ const STALE_STATE = anyOf(
 // Groq answers 400 when its model writes a call badly, which the next attempt may not.
 const BAD_CALL = /tool_use_failed/;
 const RATE_LIMITED = /rate_limit/i;
+// Anthropic's 529 and OpenAI's 503, once a stream has begun.
+const OVERLOADED = /overloaded|service_unavailable|slow_down/;
 const INVALID = /invalid_request/i;
 const ASKED_WAIT = /(?:try again|retry) (?:in|after) (\d+(?:\.\d+)?) ?(ms|s|seconds?)\b/i;
 const WEB_PAGE = /^\s*<(!doctype|html)/i;
@@ -93,5 +95,6 @@ export function classify(httpStatus: number, error: ProviderError): ModelFailure
   if (STALE_STATE.test(text)) return "stale_state";
   if (FILTERED.test(text)) return "filtered";
   if (status >= 300 || INVALID.test(text)) return "rejected";
+  if (OVERLOADED.test(text)) return "server_error";
   return RATE_LIMITED.test(text) ? "rate_limited" : "bad_stream";
 }
