@@ -1,6 +1,6 @@
 // Writes .env.example and docs/reference/options.md from the option table.
 import { join } from "node:path";
-import { COMMAND_NAMES, COMMANDS, DAEMONS, LISTENERS, SERVICES, type Use } from "../src/config/commands.ts";
+import { COMMAND_NAMES, COMMANDS, DAEMONS, JOBS, LISTENERS, SERVICES, type Use } from "../src/config/commands.ts";
 import {
   describesAgent,
   fileKeys,
@@ -24,6 +24,7 @@ const KINDS: readonly (readonly [string, readonly Use[]])[] = [
   ["daemons", SERVICES],
   ["listeners", LISTENERS],
   ["`--mode` daemons", DAEMONS],
+  ["one-run commands", JOBS],
   ["jobs", ["once"]],
 ];
 
@@ -51,7 +52,13 @@ function placesOf(option: Option): string {
   return listOf(uses);
 }
 
-function optionRow([name, option]: readonly [string, Option]): string[] {
+interface OptionRow {
+  readonly spelling: string;
+  readonly notes: readonly string[];
+  readonly places: string;
+}
+
+function optionRow([name, option]: readonly [string, Option]): OptionRow {
   const hint = option.kind.hint ? ` ${option.kind.hint}` : "";
   const flags = flagNames(name, option).map((flag) => `--${flag}`);
   const [variables, keys] = [shownVariables(name, option), fileKeys(name, option)];
@@ -69,7 +76,21 @@ function optionRow([name, option]: readonly [string, Option]): string[] {
     isFlag && keys.length === 0 && (variables.length === 0 ? "Flag only" : "No file key"),
     aliases.length > 0 && `Also ${aliases.map(code).join(", ")}`,
   ];
-  return [code(isFlag ? first + hint : first), `${notes.filter(Boolean).join(". ")}.`, placesOf(option)];
+  return {
+    spelling: code(isFlag ? first + hint : first),
+    notes: notes.flatMap((note) => note || []),
+    places: placesOf(option),
+  };
+}
+
+/** What holds for every option of a group is said once, above its table. */
+function groupTable(rows: readonly OptionRow[]): string[] {
+  const shared = rows[0]?.notes.filter((note) => rows.every(({ notes }) => notes.includes(note))) ?? [];
+  const head = ["Option", "Meaning", ...(rows.some(({ places }) => places) ? ["Only in"] : [])];
+  const cells = rows.map(({ spelling, notes, places }) =>
+    [spelling, `${notes.filter((note) => !shared.includes(note)).join(". ")}.`, places].slice(0, head.length),
+  );
+  return [...(shared.length > 0 ? [`For each: ${shared.join(". ")}.`] : []), table(head, cells)];
 }
 
 function optionsPage(): string {
@@ -87,13 +108,11 @@ function optionsPage(): string {
     "A flag such as `--max-steps` is also the variable `AGENT_MAX_STEPS` and the [file key](configuration.md)\n" +
       "`max_steps`, unless its row says otherwise. `AGENTD_` works in place of `AGENT_`, and wins. A name in capitals\n" +
       "is only a variable, and one in lower case with no dashes is only a file key. A switch is off by default.",
-    "The daemons are `serve`, `api`, `worker` and those of `--mode`. All but `worker` can be listeners.",
+    "The daemons are `serve`, `api`, `worker` and those of `--mode`. All but `worker` can be listeners. The one-run\n" +
+      "commands are a job, `run`, `run retry`, `run signal`, `approval approve` and `approval deny`.",
     "## Commands",
     table(["Command", "Effect"], commands),
-    ...groups.flatMap(([title, options]) => [
-      `## ${title} options`,
-      table(["Option", "Meaning", "Only in"], options.map(optionRow)),
-    ]),
+    ...groups.flatMap(([title, options]) => [`## ${title} options`, ...groupTable(options.map(optionRow))]),
   ].join("\n\n");
 }
 
