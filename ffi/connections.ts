@@ -1,7 +1,7 @@
-import { checked, libc } from "./libc.ts";
+import { limitsOf } from "./exec.ts";
+import { libc } from "./libc.ts";
 import { FAMILIES, SOCKET_TYPES } from "./sockets.ts";
 
-const RLIMIT_NOFILE = 7;
 const IPPROTO_TCP = 6;
 const TCP_INFO = 11;
 const TCP_ESTABLISHED = 1;
@@ -10,9 +10,7 @@ const SEGMENTS_SENT_AT = 156;
 const SHUT_RDWR = 2;
 
 export function descriptorLimit(): number {
-  const limits = new BigUint64Array(2);
-  checked("getrlimit", libc.getrlimit(RLIMIT_NOFILE, limits));
-  return Number(limits[0]);
+  return Number(limitsOf("RLIMIT_NOFILE")[0]);
 }
 
 /** Every descriptor below it is in use. Infinity when none is left. */

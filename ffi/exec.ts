@@ -1,10 +1,9 @@
-import { checked, lastErrno, libc } from "./libc.ts";
+import { checked, lastErrno, libc, signalName, WNOHANG } from "./libc.ts";
 import { addressOf, cString, syscall } from "./syscall.ts";
 
-const RESOURCES = { RLIMIT_DATA: 2, RLIMIT_CORE: 4, RLIMIT_NPROC: 6 };
+const RESOURCES = { RLIMIT_DATA: 2, RLIMIT_CORE: 4, RLIMIT_NPROC: 6, RLIMIT_NOFILE: 7 };
 const CAPABILITY_VERSION_3 = 0x20080522;
 const CLOSE_RANGE_CLOEXEC = 4;
-const SIG_SETMASK = 2;
 const LAST_SIGNAL = 64;
 const UNCHANGEABLE_SIGNALS = [9, 19];
 const SIGNAL_BITS = 0x7f;
@@ -14,22 +13,22 @@ export function fork(): number {
   return checked("fork", libc.fork());
 }
 
-export function blockSignals(): void {
-  checked("sigprocmask", libc.sigprocmask(SIG_SETMASK, new Int32Array(32).fill(-1), null));
+/** Unlike `process.pid`, right after a fork. */
+export function ownPid(): number {
+  return libc.getpid();
 }
 
-/** Gives every signal its default action, and unblocks it. */
+export function leadOwnSession(): void {
+  checked("setsid", libc.setsid());
+}
+
+/** Gives every signal its default action. */
 export function resetSignals(): void {
-  const zeros = new BigUint64Array(16);
+  const zeros = new BigUint64Array(4);
   // Not sigaction(3), which the runtime wraps to keep its crash handlers.
   for (let signal = 1; signal <= LAST_SIGNAL; signal++) {
     if (!UNCHANGEABLE_SIGNALS.includes(signal)) syscall("rt_sigaction", signal, zeros, 0, LAST_SIGNAL / 8);
   }
-  checked("sigprocmask", libc.sigprocmask(SIG_SETMASK, zeros, null));
-}
-
-export function sleepForever(): never {
-  for (;;) libc.pause();
 }
 
 /** Runs none of the runtime's own shutdown, which a forked copy must not. */
@@ -37,20 +36,27 @@ export function exitNow(code: number): never {
   for (;;) libc._exit(code);
 }
 
-/** Blocks until a child has exited, and gives its wait status. */
-export function waitFor(child: number): number {
-  const status = new Int32Array(1);
-  checked("waitpid", libc.waitpid(child, status, 0));
-  return status[0] ?? 0;
+export interface Status {
+  readonly code: number | null;
+  readonly signal: string | null;
 }
 
-/** Ends with the code, or by the signal, that a wait status names. */
-export function exitAs(status: number): never {
-  if (status & SIGNAL_BITS) {
-    resetSignals();
-    libc.kill(process.pid, status & SIGNAL_BITS);
-  }
-  return exitNow(status & SIGNAL_BITS ? 128 + (status & SIGNAL_BITS) : status >> 8);
+function decodeStatus([status = 0]: Int32Array): Status {
+  const signal = status & SIGNAL_BITS;
+  return signal ? { code: null, signal: signalName(signal) } : { code: status >> 8, signal: null };
+}
+
+/** Blocks until `child` has exited, and reaps any other child that exits first. */
+export function waitFor(child: number): Status {
+  const status = new Int32Array(1);
+  while (checked("waitpid", libc.waitpid(-1, status, 0)) !== child);
+  return decodeStatus(status);
+}
+
+/** Reaps `child` if it has exited. */
+export function statusIfExited(child: number): Status | undefined {
+  const status = new Int32Array(1);
+  return libc.waitpid(child, status, WNOHANG) === child ? decodeStatus(status) : undefined;
 }
 
 /** Undefined when there is no such process. */
@@ -59,10 +65,15 @@ export function groupOf(pid: number): number | undefined {
   return group < 0 ? undefined : group;
 }
 
-export function lowerLimit(resource: keyof typeof RESOURCES, most: number): void {
+/** The soft limit, then the hard one. */
+export function limitsOf(resource: keyof typeof RESOURCES): BigUint64Array {
   const limits = new BigUint64Array(2);
   checked("getrlimit", libc.getrlimit(RESOURCES[resource], limits));
-  const lowered = limits.map((limit) => (limit < most ? limit : BigInt(most)));
+  return limits;
+}
+
+export function lowerLimit(resource: keyof typeof RESOURCES, most: number): void {
+  const lowered = limitsOf(resource).map((limit) => (limit < most ? limit : BigInt(most)));
   checked(`setrlimit(${resource})`, libc.setrlimit(RESOURCES[resource], lowered));
 }
 

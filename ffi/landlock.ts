@@ -58,14 +58,14 @@ export function openPath(path: string): number {
   throw new SystemCallError("openat", ELOOP);
 }
 
-/** Everything that this version of Landlock controls is refused, unless it is allowed here. */
+/** What this version of Landlock controls is refused, unless it is allowed here. Forked processes share the rules. */
 export class Ruleset {
   readonly #fd: number;
   readonly #handled: number;
   /** Rights, then a descriptor or a port. It is used again for each rule, as there can be many. */
   readonly #rule = new Uint32Array(4);
 
-  constructor(version: number, closedPorts: readonly number[]) {
+  constructor(version: number, controlsPorts: boolean) {
     const since = (first: number, right: number): number => (version >= first ? right : 0);
     this.#handled =
       FIRST_RIGHTS |
@@ -75,15 +75,14 @@ export class Ruleset {
       since(LANDLOCK_SINCE.unixSockets, RESOLVE_UNIX);
     const attributes = new BigUint64Array([
       BigInt(this.#handled),
-      BigInt(closedPorts.length > 0 ? CONNECT_TCP : 0),
+      BigInt(controlsPorts ? CONNECT_TCP : 0),
       version >= LANDLOCK_SINCE.signals ? SCOPE_ABSTRACT_SOCKETS_AND_SIGNALS : 0n,
     ]);
     this.#fd = syscall("landlock_create_ruleset", attributes, attributes.byteLength, 0);
-    if (closedPorts.length > 0) this.#allowPortsBut(closedPorts);
   }
 
   /** Landlock has no rule that denies, and none for a range. */
-  #allowPortsBut(closed: readonly number[]): void {
+  allowPortsBut(closed: readonly number[]): void {
     for (let port = 1; port <= LAST_PORT; port++) if (!closed.includes(port)) this.#add(RULE_PORT, CONNECT_TCP, port);
   }
 

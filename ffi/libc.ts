@@ -5,28 +5,28 @@ import { LIBC_SYMBOLS } from "./symbols.ts";
 export const libc = dlopen("libc.so.6", LIBC_SYMBOLS).symbols;
 
 // Linux's numbers and glibc's layouts, which x86-64 and arm64 share.
-const SIGNALS = {
-  SIGHUP: 1,
-  SIGINT: 2,
-  SIGKILL: 9,
-  SIGUSR2: 12,
-  SIGPIPE: 13,
-  SIGTERM: 15,
-  SIGCHLD: 17,
-  SIGCONT: 18,
-} as const;
-export type Signal = keyof typeof SIGNALS;
+// biome-ignore format: in order from 1, ten to a line
+const SIGNALS = [
+  "SIGHUP", "SIGINT", "SIGQUIT", "SIGILL", "SIGTRAP", "SIGABRT", "SIGBUS", "SIGFPE", "SIGKILL", "SIGUSR1",
+  "SIGSEGV", "SIGUSR2", "SIGPIPE", "SIGALRM", "SIGTERM", "SIGSTKFLT", "SIGCHLD", "SIGCONT", "SIGSTOP", "SIGTSTP",
+  "SIGTTIN", "SIGTTOU", "SIGURG", "SIGXCPU", "SIGXFSZ", "SIGVTALRM", "SIGPROF", "SIGWINCH", "SIGIO", "SIGPWR",
+  "SIGSYS",
+] as const;
+export type Signal = (typeof SIGNALS)[number];
+
+const numberOf = (signal: Signal): number => SIGNALS.indexOf(signal) + 1;
+export const signalName = (number: number): string => SIGNALS[number - 1] ?? `signal ${number}`;
 
 const PR_SET_PDEATHSIG = 1;
 const PR_SET_DUMPABLE = 4;
 const PR_SET_CHILD_SUBREAPER = 36;
 const DISPOSITIONS = { default: 0n, ignore: 1n } as const;
 const SIGACTION_WORDS = 19;
-const SIGSET_WORDS = 16;
+const SIGSET_INTS = 32;
 const SIG_SETMASK = 2;
 const P_ALL = 0;
 const P_PID = 1;
-const WNOHANG = 1;
+export const WNOHANG = 1;
 const WEXITED = 4;
 const WNOWAIT = 0x1000000;
 const SIGINFO_INTS = 32;
@@ -71,11 +71,11 @@ export function leadOwnGroup(): void {
 }
 
 export function setParentDeathSignal(signal: Signal): void {
-  checked("prctl(PR_SET_PDEATHSIG)", libc.prctl(PR_SET_PDEATHSIG, SIGNALS[signal], 0, 0, 0));
+  checked("prctl(PR_SET_PDEATHSIG)", libc.prctl(PR_SET_PDEATHSIG, numberOf(signal), 0, 0, 0));
 }
 
-export function setNotDumpable(): void {
-  checked("prctl(PR_SET_DUMPABLE)", libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0));
+export function setDumpable(isDumpable: boolean): void {
+  checked("prctl(PR_SET_DUMPABLE)", libc.prctl(PR_SET_DUMPABLE, Number(isDumpable), 0, 0, 0));
 }
 
 export function becomeSubreaper(): void {
@@ -84,21 +84,25 @@ export function becomeSubreaper(): void {
 
 /** Whether it was sent. Pids under 2 are refused, since the kernel reads 0 and -1 as "many". */
 export function signalProcess(pid: number, signal: Signal): boolean {
-  return pid > 1 && libc.kill(pid, SIGNALS[signal]) === 0;
+  return pid > 1 && libc.kill(pid, numberOf(signal)) === 0;
 }
 
 export function signalGroup(leader: number, signal: Signal): boolean {
-  return leader > 1 && libc.killpg(leader, SIGNALS[signal]) === 0;
+  return leader > 1 && libc.killpg(leader, numberOf(signal)) === 0;
 }
 
 export function setDisposition(signal: Signal, disposition: keyof typeof DISPOSITIONS): void {
   const action = new BigUint64Array(SIGACTION_WORDS);
   action[0] = DISPOSITIONS[disposition];
-  checked("sigaction", libc.sigaction(SIGNALS[signal], action, null));
+  checked("sigaction", libc.sigaction(numberOf(signal), action, null));
+}
+
+export function blockSignals(): void {
+  checked("sigprocmask", libc.sigprocmask(SIG_SETMASK, new Int32Array(SIGSET_INTS).fill(-1), null));
 }
 
 export function unblockSignals(): void {
-  checked("sigprocmask", libc.sigprocmask(SIG_SETMASK, new BigUint64Array(SIGSET_WORDS), null));
+  checked("sigprocmask", libc.sigprocmask(SIG_SETMASK, new Int32Array(SIGSET_INTS), null));
 }
 
 /** Undefined when there is no such child, 0 when none has exited, else a zombie's pid. It reaps nothing. */

@@ -1,11 +1,16 @@
-import { writeFileSync } from "node:fs";
+import { openSync, writeFileSync } from "node:fs";
 import { openPath } from "./landlock.ts";
-import { checked, libc } from "./libc.ts";
+import { checked, libc, setDumpable } from "./libc.ts";
 import { cString, syscall } from "./syscall.ts";
 
 const NAMESPACES = { mount: 0x20000, ipc: 0x8000000, user: 0x10000000, pid: 0x20000000, network: 0x40000000 };
 export const CLONE_NEWUSER = NAMESPACES.user;
 
+const AS_INIT = NAMESPACES.user | NAMESPACES.pid;
+const SIGCHLD = 17;
+const CLONE_INTO_CGROUP = 1n << 33n;
+/** In words of a struct clone_args. */
+const CLONE_ARGS = { flags: 0, exitSignal: 4, cgroup: 10, length: 11 };
 const AT_FDCWD = -100;
 const AT_EMPTY_PATH = 0x1000;
 const AT_RECURSIVE = 0x8000;
@@ -17,14 +22,40 @@ const MS_RDONLY = 1;
 const MS_NOSUID_NODEV = 6;
 const MS_NOEXEC = 8;
 
-/** The process keeps its user and group. It must have one thread, and only its children enter the PID namespace. */
+/** Read here, since a new user namespace knows no ids until they are mapped. */
+const [UID, GID] = [process.geteuid?.(), process.getegid?.()];
+
+/** As `fork`, but the child is PID 1 of new user and PID namespaces. */
+export function forkAsInit(): number {
+  return syscall("clone", AS_INIT | SIGCHLD);
+}
+
+/**
+ * As `fork` or `forkAsInit`, with the child in a cgroup from its start; moving it there takes 10 ms or more.
+ * Undefined if that failed, as under the seccomp profiles that hide clone3.
+ */
+export function forkIntoCgroup(dir: string, asInit: boolean): number | undefined {
+  const cloneArgs = new BigUint64Array(CLONE_ARGS.length);
+  cloneArgs[CLONE_ARGS.flags] = CLONE_INTO_CGROUP | BigInt(asInit ? AS_INIT : 0);
+  cloneArgs[CLONE_ARGS.exitSignal] = BigInt(SIGCHLD);
+  cloneArgs[CLONE_ARGS.cgroup] = BigInt(openSync(dir, "r"));
+  try {
+    return syscall("clone3", cloneArgs, cloneArgs.byteLength);
+  } catch {
+    return undefined;
+  }
+}
+
+/** For the child of `forkAsInit`. It keeps its user and group, and gets the other namespaces. */
 export function enterNamespaces(withNetwork: boolean): void {
-  const [uid, gid] = [process.geteuid?.(), process.getegid?.()];
-  const { mount, ipc, user, pid, network } = NAMESPACES;
-  checked("unshare", libc.unshare(user | mount | ipc | pid | (withNetwork ? network : 0)));
+  const { mount, ipc, network } = NAMESPACES;
+  checked("unshare", libc.unshare(mount | ipc | (withNetwork ? network : 0)));
+  // These files are root's while a process is not dumpable.
+  setDumpable(true);
   writeFileSync("/proc/self/setgroups", "deny");
-  writeFileSync("/proc/self/uid_map", `${uid} ${uid} 1`);
-  writeFileSync("/proc/self/gid_map", `${gid} ${gid} 1`);
+  writeFileSync("/proc/self/uid_map", `${UID} ${UID} 1`);
+  writeFileSync("/proc/self/gid_map", `${GID} ${GID} 1`);
+  setDumpable(false);
 }
 
 function setOnAllMounts(attributes: bigint, propagation: bigint): void {

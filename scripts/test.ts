@@ -8,7 +8,7 @@ const REPORT = join(ROOT, "dist/junit.xml");
 const MAY_BE_SKIPPED: Readonly<Record<string, RegExp>> = {
   "test/contract/processes-cgroup.test.ts": /./,
   "test/contract/processes.test.ts": /launcher ignored|as PID 1/,
-  "test/contract/sandbox.test.ts": /only what is granted/,
+  "test/contract/sandbox.test.ts": /only what is granted|in its cgroup/,
   "test/e2e/bounds.test.ts": /disk/,
   "test/e2e/chaos.test.ts": /PID 1|non-root|in a sandbox/,
   "test/e2e/durability.test.ts": /full disk/,

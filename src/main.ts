@@ -1,5 +1,5 @@
 import { VERSION_LINE } from "./build-info.ts";
-import { AGENT_ROLE, KEEPER_ROLE, PROBE_ROLE, SANDBOX_ROLE } from "./process/roles.ts";
+import { AGENT_ROLE, KEEPER_ROLE, PROBE_ROLE } from "./process/roles.ts";
 
 const argv = process.argv.slice(2);
 const [role, ...roleArguments] = argv;
@@ -10,8 +10,6 @@ try {
     await (await import("./bootstrap/agent-process.ts")).runAgentProcess();
   } else if (role === KEEPER_ROLE) {
     await (await import("./process/keeper.ts")).runKeeper(roleArguments);
-  } else if (role === SANDBOX_ROLE) {
-    (await import("./process/sandbox/confine.ts")).runConfined(roleArguments);
   } else if (role === PROBE_ROLE) {
     (await import("./process/sandbox/probe.ts")).runProbe();
   } else if (role === "--version" && argv.length === 1) {

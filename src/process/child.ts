@@ -3,13 +3,13 @@ import {
   parentPid,
   type Signal,
   SystemCallError,
-  setNotDumpable,
+  setDumpable,
   setParentDeathSignal,
 } from "../../ffi/libc.ts";
 
 /** `args` starts with the supervisor's pid. Exits if that died before the kernel was told to watch it. */
 export function bindToParent(args: readonly string[], deathSignal: Signal): void {
-  setNotDumpable();
+  setDumpable(false);
   // Before leaving the group: a process that is stopped in between could otherwise outlive its parent.
   setParentDeathSignal(deathSignal);
   leadOwnGroup();

@@ -1,4 +1,5 @@
 import { fstatSync, ftruncateSync, readSync, writeSync } from "node:fs";
+import type { Status } from "../../ffi/exec.ts";
 import { parseJson } from "../util/json.ts";
 import type { Command, OffLimits } from "./command.ts";
 import type { Kernel } from "./sandbox/kernel.ts";
@@ -28,9 +29,15 @@ export interface Order {
   readonly confinement?: Confinement;
 }
 
-export interface Status {
-  readonly code: number | null;
-  readonly signal: string | null;
+export interface Ending extends Status {
+  /** Set when the status alone would not say why, as for a sandbox's limit. */
+  readonly description?: string;
+}
+
+/** A keeper's child. */
+export interface Started {
+  readonly pid: number;
+  readonly exited: Promise<Ending>;
 }
 
 export function statusOf({ exitCode, signalCode }: Bun.Subprocess): Status {
@@ -41,7 +48,7 @@ export type Report =
   | { readonly type: "upgraded" }
   | { readonly type: "running"; readonly pid: number; readonly tempDir?: string }
   /** Written once nothing is left under the keeper. */
-  | ({ readonly type: "ended"; readonly description?: string } & Status);
+  | ({ readonly type: "ended" } & Ending);
 
 export function writeKeeperFile(fd: number, content: Order | Report): void {
   const bytes = Buffer.from(`${JSON.stringify(content)}\n`);

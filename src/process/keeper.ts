@@ -1,5 +1,5 @@
 import { existsSync, writeSync } from "node:fs";
-import { reapAnyBlocking, type Signal, signalGroup } from "../../ffi/libc.ts";
+import { reapAnyBlocking, type Signal, signalGroup, signalProcess } from "../../ffi/libc.ts";
 import { BUILD_ID } from "../build-info.ts";
 import { codeOf, messageOf } from "../util/fault.ts";
 import { bindToParent, isOrphaned } from "./child.ts";
@@ -11,6 +11,7 @@ import {
   type Order,
   type Report,
   readKeeperFile,
+  type Started,
   statusOf,
   writeKeeperFile,
 } from "./keeper-file.ts";
@@ -25,10 +26,12 @@ export async function runKeeper(args: string[]): Promise<void> {
   const order = readKeeperFile(KEEPER_FD);
   if (order?.type !== "order" || order.buildId !== BUILD_ID) return finish({ type: "upgraded" });
 
-  const sandboxes = order.confinement && (await import("./sandbox/keeping.ts"));
+  const { command } = order;
+  const sandboxes = command.sandbox && (await import("./sandbox/keeping.ts"));
 
-  // Handlers run on a later turn of the event loop, by when the program has started.
-  const signalProgram = (signal: Signal): boolean => signalGroup(program.pid, signal);
+  // Handlers run on a later turn of the event loop. By then the program has started, but a sandbox may have no group yet.
+  const signalProgram = (signal: Signal): boolean =>
+    signalGroup(program.pid, signal) || signalProcess(program.pid, signal);
   process.on("SIGCONT", () => isOrphaned(args) && signalProgram("SIGKILL"));
   process.on(KILL_ALL_SIGNAL, () => signalProgram("SIGKILL"));
   for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"] as const) {
@@ -37,33 +40,28 @@ export async function runKeeper(args: string[]): Promise<void> {
   if (isOrphaned(args)) process.exit(1);
 
   const reaper = startReaper();
-  if (reaper.problem) return cannotStart(order.command, reaper.problem);
-  const sandbox = starting(order.command, () => sandboxes?.prepareSandbox(order));
-  const program = starting(order.command, () => sandbox?.spawn() ?? spawn(order));
-  reaper.leaveToBun(program);
-  writeKeeperFile(KEEPER_FD, { type: "running", pid: program.pid, tempDir: sandbox?.tempDir });
-
-  let description: string | undefined;
-  sandbox?.watchLimits((excess) => {
-    description = `was killed for ${excess}`;
-    signalProgram("SIGKILL");
-  });
-  await program.exited;
-  signalProgram("SIGKILL");
-  while (reaper.killOrphans()) reapAnyBlocking();
-  finish({ type: "ended", ...statusOf(program), description });
-}
-
-function spawn({ command: { argv, env, cwd }, cgroup }: Order): Bun.Subprocess {
-  return Bun.spawn([...argv], { env, cwd, cgroup, detached: true, stdio: ["inherit", "inherit", "inherit"] });
-}
-
-function starting<T>(command: Command, step: () => T): T {
+  if (reaper.problem) return cannotStart(command, reaper.problem);
+  if (command.cwd !== undefined && !existsSync(command.cwd)) {
+    return cannotStart(command, `its working directory ${command.cwd} does not exist`);
+  }
+  let program: Started;
   try {
-    return step();
+    program = sandboxes ? sandboxes.startInSandbox(order, reaper) : spawn(order);
   } catch (error) {
     return cannotStart(command, whyNotStarted(error, command));
   }
+  reaper.spare(program);
+
+  const ending = await program.exited;
+  signalGroup(program.pid, "SIGKILL");
+  while (reaper.killOrphans()) reapAnyBlocking();
+  finish({ type: "ended", ...ending });
+}
+
+function spawn({ command: { argv, env, cwd }, cgroup }: Order): Started {
+  const child = Bun.spawn([...argv], { env, cwd, cgroup, detached: true, stdio: ["inherit", "inherit", "inherit"] });
+  writeKeeperFile(KEEPER_FD, { type: "running", pid: child.pid });
+  return { pid: child.pid, exited: child.exited.then(() => statusOf(child)) };
 }
 
 function cannotStart({ argv }: Command, why: string): never {
@@ -72,7 +70,6 @@ function cannotStart({ argv }: Command, why: string): never {
 }
 
 function whyNotStarted(error: unknown, { argv: [program = ""], env, cwd }: Command): string {
-  if (cwd !== undefined && !existsSync(cwd)) return `its working directory ${cwd} does not exist`;
   // Bun's own message would quote the value, which may be a secret.
   if (error instanceof TypeError) return "an argument or a variable is not valid, such as one that holds a NUL byte";
   const code = codeOf(error);

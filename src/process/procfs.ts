@@ -29,6 +29,12 @@ export function listChildren(): number[] {
   return candidates.map(Number).filter((pid) => pid > 0 && isChild(pid));
 }
 
+/** The fields of /proc/PID/stat that follow the name. */
+export function statOf(pid: number | "self"): string[] | undefined {
+  const stat = readKernelFile(`/proc/${pid}/stat`);
+  return stat ? stat.slice(stat.lastIndexOf(")") + 2).split(" ") : undefined;
+}
+
 export interface Activity {
   /** It is running, or waits for a CPU or a disk. */
   readonly wantsToRun: boolean;
@@ -36,9 +42,8 @@ export interface Activity {
 }
 
 export function activityOf(pid: number): Activity | undefined {
-  const stat = hasOwnProc() ? readKernelFile(`/proc/${pid}/stat`) : undefined;
-  if (!stat) return undefined;
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const fields = hasOwnProc() && statOf(pid);
+  if (!fields) return undefined;
   const [state, userTicks, systemTicks] = [fields[0], Number(fields[11]), Number(fields[12])];
   return { wantsToRun: state === "R" || state === "D", cpuMs: (userTicks + systemTicks) * MS_PER_CLOCK_TICK };
 }

@@ -2,11 +2,11 @@ import { becomeSubreaper, firstZombieChild, reap, signalGroup, signalProcess } f
 import { messageOf } from "../util/fault.ts";
 import { listChildren } from "./procfs.ts";
 
-interface Reaper {
+export interface Reaper {
   /** Set when the kernel will not give this process the orphans. No program may be started then. */
   readonly problem?: string;
-  /** Bun waits for the processes that it spawns. Reaping one here would steal its exit status. */
-  leaveToBun(child: { readonly pid: number; readonly exited: Promise<unknown> }): void;
+  /** Leaves a child to whoever waits for it, such as Bun. Reaping it here would steal its exit status. */
+  spare(child: { readonly pid: number; readonly exited: Promise<unknown> }): void;
   /** Sends KILL to each orphan and its group. True while one is yet to die, so call it again after the next exit. */
   killOrphans(): boolean;
   /** Resolves at the next SIGCHLD. */
@@ -29,7 +29,7 @@ export function startReaper(): Reaper {
   const spawned = new Set<number>();
   let exit = Promise.withResolvers<void>();
 
-  // One of Bun's zombies hides those behind it, so this runs again once Bun has taken it.
+  // A spared zombie hides those behind it, so this runs again once that one is reaped.
   const reapOrphans = (): void => {
     for (let pid = firstZombieChild(); pid && !spawned.has(pid) && reap(pid); pid = firstZombieChild()) {
       inherited.delete(pid);
@@ -46,7 +46,7 @@ export function startReaper(): Reaper {
 
   return {
     problem,
-    leaveToBun({ pid, exited }) {
+    spare({ pid, exited }) {
       spawned.add(pid);
       void exited.then(() => {
         spawned.delete(pid);

@@ -1,7 +1,6 @@
 // The first argument of a re-exec.
 export const AGENT_ROLE = "__agent";
 export const KEEPER_ROLE = "__keeper";
-export const SANDBOX_ROLE = "__sandbox";
 export const PROBE_ROLE = "__probe";
 
 export type SelfCommand = readonly [string, ...string[]];

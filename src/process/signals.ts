@@ -1,4 +1,4 @@
-import { setDisposition, setNotDumpable, unblockSignals } from "../../ffi/libc.ts";
+import { setDisposition, setDumpable, unblockSignals } from "../../ffi/libc.ts";
 
 const EXIT_BY_SIGNAL = { SIGHUP: 129, SIGINT: 130, SIGTERM: 143 } as const;
 
@@ -22,7 +22,7 @@ export function onSignals({ terminate, hangup }: SignalHandlers): void {
  * The kernel takes no default action on PID 1, so there it also ends the process on a signal that nothing handles.
  */
 export function protectProcess(): void {
-  setNotDumpable();
+  setDumpable(false);
   if (process.pid !== 1) return;
   for (const [signal, code] of Object.entries(EXIT_BY_SIGNAL)) {
     process.on(signal, () => process.listenerCount(signal) === 1 && process.exit(code));

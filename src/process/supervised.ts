@@ -1,6 +1,7 @@
+import type { Status } from "../../ffi/exec.ts";
 import type { Clock } from "../util/clock.ts";
 import { finishesWithin } from "./finishes-within.ts";
-import { CANNOT_START, type Status, statusOf } from "./keeper-file.ts";
+import { CANNOT_START, type Ending, statusOf } from "./keeper-file.ts";
 import { climb, type Ladder, nextRungAt, requestStop } from "./ladder.ts";
 import { inputOf, pump } from "./pipes.ts";
 import type { ProcessExit, Program, ProgramOutput } from "./processes.ts";
@@ -19,7 +20,7 @@ export interface Handling {
   readonly output: ProgramOutput;
   signal(pid: number, rung: "term" | "kill" | "force"): void;
   /** Clears away what the process left, and says how it ended. */
-  settle(status: Status): Promise<Status & { readonly description?: string }>;
+  settle(status: Status): Promise<Ending>;
 }
 
 interface Supervision {

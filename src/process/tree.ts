@@ -86,7 +86,7 @@ export function createProcessTree(dependencies: TreeDependencies): Processes {
       cgroup,
       stdio: ["pipe", "pipe", "pipe", ...extraFds],
     });
-    reaper.leaveToBun(subprocess);
+    reaper.spare(subprocess);
     const child = supervise(subprocess, handling, supervision);
     depths.set(child, depth);
     void child.exited.then(() => depths.delete(child));

@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
-import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { newCgroup, removeCgroup, subgroupsOf } from "../support/cgroups.ts";
+import { newCgroup, subgroupsOf, V2, writableCgroup } from "../support/cgroups.ts";
 import { defer, tempDir } from "../support/cleanup.ts";
 import { descendantsOf } from "../support/process-table.ts";
 import { LITTER, litteredTree, startHost } from "../support/tree-host.ts";
@@ -10,18 +10,6 @@ const MEMORY_LIMIT = 128 * 2 ** 20;
 // It holds all of its input, which ends, so a limit that failed to apply would not harm the machine.
 const HOG = ["sh", "-c", `head -c ${2 * MEMORY_LIMIT} /dev/zero | tail >/dev/null`];
 
-/** This process's cgroup in one hierarchy, if cgroups can be made under it. */
-function writableCgroup(hierarchy, mounts, marker) {
-  const path = readFileSync("/proc/self/cgroup", "utf8").match(new RegExp(`^\\d+:${hierarchy}:(.*)$`, "m"))?.[1];
-  const dir = mounts.map((mount) => `${mount}${path}`).find((dir) => existsSync(join(dir, marker)));
-  try {
-    return dir && removeCgroup(mkdtempSync(join(dir, "agentd-test-"))) ? dir : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-const V2 = writableCgroup("", ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"], "cgroup.controllers");
 const V1_MEMORY = writableCgroup("memory", ["/sys/fs/cgroup/memory"], "memory.oom_control");
 const HAS_V2_MEMORY = Boolean(V2) && readFileSync(join(V2, "cgroup.subtree_control"), "utf8").includes("memory");
 

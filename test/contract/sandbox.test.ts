@@ -1,11 +1,12 @@
 // The binary's keeper, given orders directly. An order says what the kernel offers, so older kernels can be played.
 import { describe, expect, test } from "bun:test";
-import { closeSync, existsSync, openSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
-import { join } from "node:path";
+import { closeSync, existsSync, mkdtempSync, openSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { basename, join } from "node:path";
 import { machineNamed } from "../../scripts/static-link/machines.ts";
 import { readKeeperFile, writeKeeperFile } from "../../src/process/keeper-file.ts";
 import { KEEPER_ROLE, PROBE_ROLE } from "../../src/process/roles.ts";
 import { AGENTD } from "../support/agentd.ts";
+import { newCgroup, V2 } from "../support/cgroups.ts";
 import { defer } from "../support/cleanup.ts";
 import { AS_NON_ROOT, descendantsOf, isRunning, refusing } from "../support/process-table.ts";
 import { HARMLESS, scene, stage } from "../support/sandbox.ts";
@@ -13,16 +14,18 @@ import { until } from "../support/wait.ts";
 
 const HOST = JSON.parse(Bun.spawnSync([AGENTD, PROBE_ROLE]).stdout.toString());
 const BUILD_ID = readFileSync(join(AGENTD, "..", machineNamed(process.arch).name, "build-id"), "utf8").trim();
+const ENOSYS = 38;
 const canPlay = ({ landlock, namespaces }) => HOST.landlock >= landlock && (HOST.namespaces || !namespaces);
 
-function keep(dir, argv, { kernel, sandbox, offLimits, wrapper = AS_NON_ROOT } = {}) {
+function keep(dir, argv, { kernel, sandbox, offLimits, cgroup, tmp = join(dir, "tmp"), wrapper = AS_NON_ROOT } = {}) {
   const fd = openSync(join(dir, "order"), "w+");
   const limits = { write: [join(dir, "work")], read: [], network: "none", env: {}, processes: 512, ...sandbox };
-  const env = { PATH: "/usr/bin:/bin", TMPDIR: join(dir, "tmp") };
+  const env = { PATH: "/usr/bin:/bin", TMPDIR: tmp };
   writeKeeperFile(fd, {
     type: "order",
     buildId: BUILD_ID,
     command: { argv, env, cwd: join(dir, "work"), sandbox: kernel && limits },
+    cgroup,
     confinement: kernel && { kernel: { ...HOST, ...kernel }, offLimits: { files: [], ports: [], ...offLimits } },
   });
   const keeper = Bun.spawn([...wrapper, join(dir, "bin/agentd"), KEEPER_ROLE, String(process.pid)], {
@@ -134,7 +137,6 @@ describe.each(MODES.filter(canPlay))("with %j", (kernel) => {
   });
 
   test("without openat2, as under systemd's DynamicUser, grants hold and a link is still not followed", async () => {
-    const ENOSYS = 38;
     const wrapper = [...refusing({ x64: 437, arm64: 437 }, ENOSYS), ...AS_NON_ROOT];
     expect((await attempt({ kernel, wrapper })).worked).toEqual(harmless(kernel));
     const dir = stage({ "outside/file": "" });
@@ -142,6 +144,44 @@ describe.each(MODES.filter(canPlay))("with %j", (kernel) => {
     const { output } = await keep(dir, ["true"], { kernel, wrapper, sandbox: { read: [join(dir, "link/file")] } })
       .ended;
     expect(output).toMatch(/^cannot start true: .*openat failed: .*symbolic links/);
+  });
+
+  test.if(Boolean(V2))("a program starts in its cgroup, also where clone3 is refused", async () => {
+    for (const wrapper of [["env"], refusing({ x64: 435, arm64: 435 }, ENOSYS)]) {
+      const cgroup = newCgroup(V2).dir;
+      const { output } = await keep(stage(), ["cat", "/proc/self/cgroup"], { kernel, cgroup, wrapper }).ended;
+      expect(output).toContain(basename(cgroup));
+    }
+  });
+
+  test("a directory under /dev/shm can be granted, and a hidden file there stops nothing", async () => {
+    const tmp = mkdtempSync("/dev/shm/agentd-test-");
+    defer(() => rmSync(tmp, { recursive: true }));
+    for (const options of [{ tmp }, { offLimits: { files: [join(tmp, "secret")] } }]) {
+      const dir = stage();
+      Bun.spawnSync(["chown", "-R", String(process.getuid()), join(dir, "tmp")]);
+      const { ended } = keep(dir, ["sh", "-c", "echo a >$TMPDIR/a"], { kernel, wrapper: ["env"], ...options });
+      expect(await ended).toMatchObject({ code: 0, output: "" });
+    }
+  });
+
+  test("a program cannot read its parent's memory or descriptors", async () => {
+    const { ended } = shell("cat /proc/$PPID/environ || ls -L /proc/$PPID/fd/3 || exit 5");
+    expect(await ended).toMatchObject({ code: 5 });
+  });
+
+  test("the keeper forks while it has one thread, up to the limit on a command's size", async () => {
+    const words = (count) => Array(count).fill(`€${"x".repeat(100_000)}`);
+    const dir = stage();
+    const { keeper } = keep(dir, ["sh", "-c", ": >ready; sleep 600", ...words(10)], { kernel });
+    await until(() => existsSync(join(dir, "work/ready")));
+    // Ids are given out in order, round a circle.
+    const circle = Number(readFileSync("/proc/sys/kernel/pid_max", "utf8"));
+    const age = (id) => (id - keeper.pid + circle) % circle;
+    const [child] = descendantsOf(keeper.pid);
+    const threads = readdirSync(`/proc/${keeper.pid}/task`).map(Number);
+    expect(threads.filter((id) => age(id) < age(child.pid))).toEqual([keeper.pid]);
+    expect((await keep(stage(), ["true", ...words(11)], { kernel }).ended).output).toContain("take over 1 MiB");
   });
 
   test("a program that cannot start says why", async () => {

@@ -21,18 +21,28 @@ interface SandboxManager {
   reset(): Promise<void>;
 }
 
-const ROWS = [
-  { figure: "plain", title: "Running a command, from the model's reply to its next request" },
-  { figure: "sandbox", title: "The same in the sandbox" },
-  { figure: "hosts", title: "The same in the sandbox, with a list of hosts" },
-  { figure: "bubblewrap", title: "The same through bubblewrap" },
-  { figure: "library", title: "The same through sandbox-runtime, already started as a library" },
-  { figure: "srt", title: "The same through sandbox-runtime's srt command" },
+const WAYS = [
+  { way: "plain", title: "with no sandbox" },
+  { way: "sandbox", title: "in the sandbox" },
+  { way: "hosts", title: "in the sandbox, with a list of hosts" },
+  { way: "bubblewrap", title: "through bubblewrap" },
+  { way: "library", title: "through sandbox-runtime, already started as a library" },
+  { way: "srt", title: "through sandbox-runtime's srt command" },
 ] as const;
-type Figure = (typeof ROWS)[number]["figure"];
+type Way = (typeof WAYS)[number]["way"];
+/** Each is timed from the model's reply to its next request. By the third, nothing is being loaded. */
+const CALLS = { first: 1, third: 3 };
+const ROWS = Object.entries(CALLS).flatMap(([ordinal, step]) =>
+  WAYS.map(({ way, title }) => ({
+    figure: `${way} ${step}`,
+    title: `A job's ${ordinal} command, ${title}`,
+    way,
+    step,
+  })),
+);
 
-/** The time of the third call in a job, so that nothing is being loaded. */
-async function timeCall(contender: Contender, argv: readonly string[], sandbox?: object): Promise<number> {
+/** When each of a job's model requests came. */
+async function timeCalls(contender: Contender, argv: readonly string[], sandbox?: object): Promise<number[]> {
   const file = join(HOME, "sandbox.json");
   const config = JSON.stringify({ sandbox, commands: { timed: { argv, cwd: WORK } } });
   // A peer's shell script is not to be read as references.
@@ -48,14 +58,14 @@ async function timeCall(contender: Contender, argv: readonly string[], sandbox?:
     script({ step, body }) {
       times.push(performance.now());
       if (body.split("exited with code 0").length <= step) return `${argv[0]} failed: ${body.slice(-500)}`;
-      return step < 3 ? [{ tool: "command_timed", input: { step } }] : FINAL_ANSWER;
+      return step < CALLS.third ? [{ tool: "command_timed", input: { step } }] : FINAL_ANSWER;
     },
   });
-  return (times[3] ?? 0) - (times[2] ?? 0);
+  return times;
 }
 
 /** agentd starts the peers too, so that every row holds the same keeper and model call. */
-async function measure(contender: Contender): Promise<Record<Figure, number> | undefined> {
+async function measure(contender: Contender): Promise<Record<string, number> | undefined> {
   if (!existsSync(SRT) || !["bwrap", "socat", "rg", "node"].every((name) => Bun.which(name))) return undefined;
   mkdirSync(WORK, { recursive: true });
   const settings = join(HOME, "srt.json");
@@ -66,19 +76,22 @@ async function measure(contender: Contender): Promise<Record<Figure, number> | u
   const { SandboxManager: manager }: { SandboxManager: SandboxManager } = await import(join(SRT, "index.js"));
   await manager.initialize(SRT_SETTINGS);
   try {
-    const calls: Record<Figure, () => Promise<number>> = {
-      plain: () => timeCall(contender, [TRUE]),
-      sandbox: () => timeCall(contender, [TRUE], { write: WORK }),
-      hosts: () => timeCall(contender, [TRUE], { write: WORK, network: ["example.invalid"] }),
-      bubblewrap: () => timeCall(contender, [...BUBBLEWRAP, "--dev", "/dev", "--proc", "/proc", TRUE]),
-      library: async () => timeCall(contender, ["sh", "-c", await manager.wrapWithSandbox(TRUE)]),
-      srt: () => timeCall(contender, ["node", join(SRT, "cli.js"), "--settings", settings, TRUE]),
+    const calls: Record<Way, () => Promise<number[]>> = {
+      plain: () => timeCalls(contender, [TRUE]),
+      sandbox: () => timeCalls(contender, [TRUE], { write: WORK }),
+      hosts: () => timeCalls(contender, [TRUE], { write: WORK, network: ["example.invalid"] }),
+      bubblewrap: () => timeCalls(contender, [...BUBBLEWRAP, "--dev", "/dev", "--proc", "/proc", TRUE]),
+      library: async () => timeCalls(contender, ["sh", "-c", await manager.wrapWithSandbox(TRUE)]),
+      srt: () => timeCalls(contender, ["node", join(SRT, "cli.js"), "--settings", settings, TRUE]),
     };
-    const samples = new Map<Figure, number[]>(ROWS.map(({ figure }) => [figure, []]));
+    const jobs: { way: Way; times: number[] }[] = [];
     for (let round = 0; round < ROUNDS; round++) {
-      for (const [figure, taken] of samples) taken.push(await calls[figure]());
+      for (const { way } of WAYS) jobs.push({ way, times: await calls[way]() });
     }
-    return Object.fromEntries([...samples].map(([figure, taken]) => [figure, median(taken)])) as Record<Figure, number>;
+    const medianOf = (way: Way, step: number): number =>
+      median(jobs.filter((job) => job.way === way).map(({ times }) => (times[step] ?? 0) - (times[step - 1] ?? 0))) ??
+      0;
+    return Object.fromEntries(ROWS.map(({ figure, way, step }) => [figure, medianOf(way, step)]));
   } finally {
     await manager.reset();
     process.chdir(startedIn);
@@ -87,5 +100,5 @@ async function measure(contender: Contender): Promise<Record<Figure, number> | u
 
 export default figuresOfOneRun(
   measure,
-  ROWS.map((row) => ({ ...row, unit: "ms" })),
+  ROWS.map(({ figure, title }) => ({ figure, title, unit: "ms" })),
 );

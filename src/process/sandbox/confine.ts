@@ -1,38 +1,31 @@
-import { existsSync, writeSync } from "node:fs";
+import { closeSync, existsSync, readSync, writeFileSync, writeSync } from "node:fs";
 import {
-  blockSignals,
   dropCapabilities,
-  exitAs,
   exitNow,
   fork,
   keepOnlyStdioOnExec,
+  leadOwnSession,
   lowerLimit,
+  ownPid,
   prepareExec,
   resetSignals,
-  sleepForever,
   waitFor,
 } from "../../../ffi/exec.ts";
-import { Ruleset } from "../../../ffi/landlock.ts";
-import {
-  SystemCallError,
-  setDisposition,
-  setNotDumpable,
-  setParentDeathSignal,
-  signalProcess,
-} from "../../../ffi/libc.ts";
+import type { Ruleset } from "../../../ffi/landlock.ts";
+import { SystemCallError, setParentDeathSignal, unblockSignals } from "../../../ffi/libc.ts";
 import { enterNamespaces, makeReadOnlyBut, mountMemory, mountProc } from "../../../ffi/namespaces.ts";
 import { answerCalls, forbidNewPrivileges, installFilter } from "../../../ffi/seccomp.ts";
 import { listenOnLoopback, raiseLoopback, sendDescriptor } from "../../../ffi/sockets.ts";
-import { BUILD_ID } from "../../build-info.ts";
 import { messageOf } from "../../util/fault.ts";
-import { isOrphaned } from "../child.ts";
 import type { Command, Sandbox } from "../command.ts";
-import { TRUST_PATHS } from "../environment.ts";
-import { CANNOT_START, type Confinement, KEEPER_FD, PROXY_FD, readKeeperFile } from "../keeper-file.ts";
-import { grantFiles } from "./files.ts";
+import { CANNOT_START, PROXY_FD, writeKeeperFile } from "../keeper-file.ts";
+import { grantHostProc } from "./files.ts";
 import { filterRules } from "./filter.ts";
 import { PROXY_PORT } from "./hosts.ts";
+import type { Kernel } from "./kernel.ts";
+import { isWithin } from "./paths.ts";
 import { checkSignal, needsSignalCheck, signalRules } from "./signals.ts";
+import { parentOf } from "./usage.ts";
 
 const STDERR_FD = 2;
 const SHARED_MEMORY = "/dev/shm";
@@ -42,85 +35,95 @@ const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
 const THREADS_PER_PROCESS = 16;
 const ERRNO = { ENOENT: 2, EACCES: 13, ENOTDIR: 20 };
 
-/** Confines this process, or a child that it stays to wait for, and runs the keeper's program there. */
-export function runConfined(args: readonly string[]): never {
-  const order = readKeeperFile(KEEPER_FD);
-  if (order?.type !== "order" || order.buildId !== BUILD_ID) return fail("the agentd binary was replaced");
-  const { command, confinement } = order;
-  const { sandbox } = command;
-  if (!sandbox || !confinement) return fail("the order names no sandbox");
-  try {
-    setParentDeathSignal("SIGKILL");
-    if (isOrphaned(args)) return exitNow(1);
-    forbidNewPrivileges();
-    if (confinement.kernel.namespaces) forkIntoNamespaces(sandbox);
-    else if (needsSignalCheck(confinement.kernel)) forkUnderSignalCheck(Number(args[0]));
-    restrict(command, sandbox, confinement);
-    return fail(`cannot start ${command.argv[0]}: ${exec(command, sandbox)}`);
-  } catch (error) {
-    return fail(`cannot start ${command.argv[0]}: ${messageOf(error)}`);
-  }
+const MAX_ANSWER_BYTES = 4096;
+/** What the keeper sends once the ruleset is whole. Anything else is why it is not. */
+export const GRANTED = "granted";
+
+/** What a keeper hands to the child that it forks. */
+export interface Plan {
+  readonly command: Command;
+  readonly sandbox: Sandbox;
+  readonly kernel: Kernel;
+  readonly keeper: number;
+  readonly ruleset: Ruleset;
+  /** A pair of sockets, for `GRANTED`. */
+  readonly keeperEnd: number;
+  readonly childEnd: number;
+  /** Where a process that stays as the program's parent writes how it ended. PID 1 cannot die of the same signal. */
+  readonly statusFile: number;
 }
 
-function fail(message: string): never {
-  writeSync(STDERR_FD, `${message}\n`);
+/** Confines this process, or a child that it stays to wait for, and runs the program there. All signals are blocked. */
+export function runConfined(plan: Plan, cgroupToJoin?: string): never {
+  const { command, sandbox, kernel, keeper } = plan;
+  let why: string;
+  try {
+    leadOwnSession();
+    setParentDeathSignal("SIGKILL");
+    // PID 1 has no parent but in the host's /proc.
+    if (parentOf("self") !== keeper) exitNow(1);
+    closeSync(plan.keeperEnd);
+    if (cgroupToJoin) writeFileSync(`${cgroupToJoin}/cgroup.procs`, "0", { flag: "r+" });
+    const hasOwnProc = kernel.namespaces && isolate(plan);
+    // All that can be is done before the next fork, after which each page that is touched costs a fault again.
+    restrict(plan);
+    if (kernel.namespaces) stayAsParent(plan);
+    else if (needsSignalCheck(kernel)) {
+      const listener = installFilter(signalRules(ownPid()));
+      stayAsParent(plan, (program) => answerCalls(listener, program, (target) => checkSignal(target, keeper)));
+    }
+    if (!hasOwnProc) grantHostProc(plan.ruleset);
+    enforceRuleset(plan);
+    why = exec(command, sandbox);
+  } catch (error) {
+    why = messageOf(error);
+  }
+  try {
+    writeSync(STDERR_FD, `cannot start ${command.argv[0]}: ${why}\n`);
+  } catch {}
   return exitNow(CANNOT_START);
 }
 
-/** Returns in the process that is to run the program. That is not PID 1, which would ignore TERM. */
-function forkIntoNamespaces({ network, write }: Sandbox): void {
+/** Sets up the namespaces, as their PID 1. Returns whether they have a /proc of their own. */
+function isolate({ sandbox: { network, read, write, memoryBytes = SHARED_MEMORY_BYTES }, ruleset }: Plan): boolean {
   enterNamespaces(network !== "all");
-  setNotDumpable();
   makeReadOnlyBut(write);
   if (network !== "all") raiseLoopback();
   if (typeof network !== "string") sendDescriptor(PROXY_FD, listenOnLoopback(PROXY_PORT));
-  // The keeper signals the whole group, and means only the program.
-  blockSignals();
-  const init = fork();
-  if (init === 0) {
-    // When PID 1 dies, the kernel kills all that is in its namespace. Until then it reaps the orphans there.
-    setParentDeathSignal("SIGKILL");
-    setDisposition("SIGCHLD", "ignore");
-    sleepForever();
-  }
-  const program = fork();
-  if (program === 0) return;
-  const status = waitFor(program);
-  signalProcess(init, "SIGKILL");
-  exitAs(status);
+  const wouldCoverGrant = [...read, ...write].some((path) => isWithin(path, SHARED_MEMORY));
+  if (!wouldCoverGrant && mountMemory(SHARED_MEMORY, memoryBytes)) ruleset.allow(SHARED_MEMORY, "write", true);
+  const hasOwnProc = mountProc();
+  if (hasOwnProc) ruleset.allow("/proc", "read", true);
+  return hasOwnProc;
 }
 
-/** Returns in the process that is to run the program. */
-function forkUnderSignalCheck(keeper: number): void {
-  setNotDumpable();
-  blockSignals();
-  const listener = installFilter(signalRules(process.pid));
+/** Returns in a child, which is to run the program. As PID 1 it would ignore TERM, and get orphans to reap. */
+function stayAsParent({ statusFile }: Plan, meanwhile?: (program: number) => void): void {
   const program = fork();
   if (program === 0) return;
-  answerCalls(listener, program, (target) => checkSignal(target, keeper));
-  exitAs(waitFor(program));
+  meanwhile?.(program);
+  writeKeeperFile(statusFile, { type: "ended", ...waitFor(program) });
+  exitNow(0);
 }
 
-function restrict({ env, cwd }: Command, sandbox: Sandbox, { kernel, offLimits }: Confinement): void {
-  const { network, read, write, memoryBytes = SHARED_MEMORY_BYTES } = sandbox;
-  const hasSharedMemory = kernel.namespaces && mountMemory(SHARED_MEMORY, memoryBytes);
-  const ruleset = new Ruleset(kernel.landlock, network === "all" ? offLimits.ports : []);
-  grantFiles(ruleset, {
-    read,
-    write: hasSharedMemory ? [...write, SHARED_MEMORY] : write,
-    optional: TRUST_PATHS.flatMap((name) => (env[name]?.startsWith("/") ? env[name] : [])),
-    hasOwnProc: kernel.namespaces && mountProc(),
-    hidden: offLimits.files,
-  });
+function restrict({ command: { cwd }, sandbox: { network, processes }, kernel }: Plan): void {
   // Also for an inherited directory, which still lies on the mount that is now read-only.
   process.chdir(cwd ?? process.cwd());
   // Outside a user namespace, this limit would count all of the user's processes.
-  if (kernel.namespaces) lowerLimit("RLIMIT_NPROC", sandbox.processes * THREADS_PER_PROCESS);
+  if (kernel.namespaces) lowerLimit("RLIMIT_NPROC", processes * THREADS_PER_PROCESS);
   lowerLimit("RLIMIT_CORE", 0);
   keepOnlyStdioOnExec();
   dropCapabilities();
-  ruleset.enforce();
+  resetSignals();
+  forbidNewPrivileges();
   installFilter(filterRules(kernel, network));
+}
+
+function enforceRuleset({ ruleset, childEnd }: Plan): void {
+  const buffer = Buffer.alloc(MAX_ANSWER_BYTES);
+  const answer = buffer.toString("utf8", 0, readSync(childEnd, buffer));
+  if (answer !== GRANTED) throw new Error(answer || "its keeper has died");
+  ruleset.enforce();
 }
 
 /** Searches PATH as a shell does. Returns only to say why the program did not start. */
@@ -129,12 +132,12 @@ function exec({ argv, env }: Command, { memoryBytes }: Sandbox): string {
   const paths = name.includes("/")
     ? [name]
     : (env.PATH ?? DEFAULT_PATH).split(":").map((dir) => `${dir || "."}/${name}`);
-  const run = prepareExec(argv, env);
-  resetSignals();
+  const execve = prepareExec(argv, env);
+  unblockSignals();
   if (memoryBytes) lowerLimit("RLIMIT_DATA", memoryBytes);
   let why = name.includes("/") ? "it does not exist" : "it is not in PATH; install it, or give its full path";
   for (const path of paths) {
-    const errno = run(path);
+    const errno = execve(path);
     if (!Object.values(ERRNO).includes(errno)) return new SystemCallError("execve", errno).message;
     if (!existsSync(path)) continue;
     why =

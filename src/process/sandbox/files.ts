@@ -23,7 +23,6 @@ interface Grants {
   readonly write: readonly string[];
   /** Readable where they exist, as the system's directories are. */
   readonly optional: readonly string[];
-  readonly hasOwnProc: boolean;
   readonly hidden: readonly string[];
 }
 
@@ -36,32 +35,43 @@ function ifPresent(action: () => void): void {
   }
 }
 
+const isDirectory = (path: string): boolean => statSync(path).isDirectory();
+
+/** Landlock cannot take a file out of a grant, so a directory that holds a hidden one is granted entry by entry. */
+function grant(ruleset: Ruleset, path: string, access: Access, isDirectory: boolean, hidden: readonly string[]): void {
+  if (isHidden(path, hidden)) return;
+  const below = isDirectory ? hidden.filter((file) => isWithin(file, path)) : [];
+  const isWhole = below.length === 0;
+  if (!isWhole && access === "write") throw new Error(`it holds ${below[0]}, which no sandbox may reach`);
+  ruleset.allow(path, isWhole ? access : "list", isDirectory);
+  if (isWhole) return;
+  for (const entry of readdirSync(path, { withFileTypes: true })) {
+    const child = `${path === "/" ? "" : path}/${entry.name}`;
+    // Through /dev, root could read the whole disk.
+    if (entry.isSymbolicLink() || child === "/dev") continue;
+    ifPresent(() => grant(ruleset, child, access, entry.isDirectory(), below));
+  }
+}
+
+function grantPresent(ruleset: Ruleset, paths: readonly string[], hidden: readonly string[]): void {
+  for (const path of new Set(paths.filter(existsSync).map(realPath))) {
+    ifPresent(() => grant(ruleset, path, "read", isDirectory(path), hidden));
+  }
+}
+
+/** The program's own process must call it, as /proc/self is among them. */
+export function grantHostProc(ruleset: Ruleset): void {
+  grantPresent(ruleset, HOST_PROC, []);
+}
+
 export function grantFiles(ruleset: Ruleset, grants: Grants): void {
   const hidden = [...SYSTEM_SECRETS, ...grants.hidden].map(realPath);
-
-  /** Landlock cannot take a file out of a grant, so a directory that holds a hidden one is granted entry by entry. */
-  function grant(path: string, access: Access, isDirectory: boolean): void {
-    if (isHidden(path, hidden)) return;
-    const below = isDirectory && hidden.find((file) => isWithin(file, path));
-    if (below && access === "write") throw new Error(`it holds ${below}, which no sandbox may reach`);
-    ruleset.allow(path, below ? "list" : access, isDirectory);
-    for (const entry of below ? readdirSync(path, { withFileTypes: true }) : []) {
-      const child = `${path === "/" ? "" : path}/${entry.name}`;
-      // Through /dev, root could read the whole disk.
-      if (!entry.isSymbolicLink() && child !== "/dev") ifPresent(() => grant(child, access, entry.isDirectory()));
-    }
-  }
-
-  const isDirectory = (path: string): boolean => statSync(path).isDirectory();
-  const optional = [...SYSTEM, ...(grants.hasOwnProc ? ["/proc"] : HOST_PROC), ...grants.optional];
-  for (const path of new Set(optional.filter(existsSync).map(realPath))) {
-    ifPresent(() => grant(path, "read", isDirectory(path)));
-  }
-  for (const path of DEVICES) ifPresent(() => grant(path, "write", false));
+  grantPresent(ruleset, [...SYSTEM, ...grants.optional], hidden);
+  for (const path of DEVICES) ifPresent(() => grant(ruleset, path, "write", false, hidden));
   for (const access of ["read", "write"] as const) {
     for (const path of grants[access]) {
       try {
-        grant(path, access, isDirectory(path));
+        grant(ruleset, path, access, isDirectory(path), hidden);
       } catch (error) {
         throw new Error(`the sandbox cannot ${access} ${path}: ${messageOf(error)}`);
       }

@@ -1,9 +1,8 @@
 import { groupOf } from "../../../ffi/exec.ts";
 import { LANDLOCK_SINCE } from "../../../ffi/landlock.ts";
 import { NEW_LISTENER, type Rule } from "../../../ffi/seccomp.ts";
-import { readKernelFile } from "../procfs.ts";
 import type { Kernel } from "./kernel.ts";
-import { descendantsOf } from "./usage.ts";
+import { descendantsOf, parentOf } from "./usage.ts";
 
 const EPERM = 1;
 const ESRCH = 3;
@@ -32,11 +31,6 @@ export function signalRules(checker: number): Rule[] {
     ...[F_SETOWN, F_SETOWN_EX].map((command): Rule => ["fcntl", "EPERM", [1, command]]),
     ...[FIOSETOWN, SIOCSPGRP].map((command): Rule => ["ioctl", "EPERM", [1, command]]),
   ];
-}
-
-function parentOf(pid: number): number | undefined {
-  const parent = readKernelFile(`/proc/${pid}/status`)?.match(/^PPid:\s*(\d+)/m)?.[1];
-  return parent === undefined ? undefined : Number(parent);
 }
 
 /** The errno for a signal to `target`, as kill(2) reads that, or 0 if it stays under the keeper. */

@@ -1,5 +1,5 @@
 import { readdirSync } from "node:fs";
-import { readKernelFile } from "../procfs.ts";
+import { readKernelFile, statOf } from "../procfs.ts";
 
 interface Descendant {
   readonly pid: number;
@@ -12,6 +12,11 @@ function threadsOf(pid: number): string[] {
   } catch {
     return [];
   }
+}
+
+export function parentOf(pid: number | "self"): number | undefined {
+  const parent = statOf(pid)?.[1];
+  return parent === undefined ? undefined : Number(parent);
 }
 
 /** Every process under `root`, parents first. It stops looking once it has found more than `most`. */
