@@ -1,5 +1,6 @@
 import type { AgentConfig, Config } from "../config/config.ts";
 import type { ToolServer } from "../tools/tool-server.ts";
+import { addCount } from "../util/counts.ts";
 import type { LoadedAgent } from "./loaded-agent.ts";
 
 const CLOSE_SERVER_WITHIN_MS = 5000;
@@ -68,15 +69,13 @@ export class Agents {
 
   /** Keeps an agent's servers open until the result is called. */
   hold(agent: LoadedAgent): () => void {
-    this.#holds.set(agent, (this.#holds.get(agent) ?? 0) + 1);
+    addCount(this.#holds, agent, 1);
     return () => this.release(agent);
   }
 
   /** Undoes `load`. */
   release(agent: LoadedAgent): void {
-    const holds = (this.#holds.get(agent) ?? 1) - 1;
-    if (holds > 0) return void this.#holds.set(agent, holds);
-    this.#holds.delete(agent);
+    if (addCount(this.#holds, agent, -1) > 0) return;
     const inUse = this.#servers();
     for (const server of agent.servers) if (!inUse.includes(server)) void server.close(CLOSE_SERVER_WITHIN_MS);
   }

@@ -1,5 +1,6 @@
 import type { Lifecycle } from "../process/lifecycle.ts";
 import { batched } from "../util/batched.ts";
+import { addCount } from "../util/counts.ts";
 import { Fault } from "../util/fault.ts";
 import type { Store } from "./store.ts";
 import type { Worker } from "./worker.ts";
@@ -31,16 +32,13 @@ export class Admission {
     { queue, sessionId, repeatedId }: { queue: string; sessionId?: string; repeatedId?: string },
     enter: () => Promise<T>,
   ): Promise<T> {
-    const ahead = this.#entering.get(queue) ?? 0;
-    this.#entering.set(queue, ahead + 1);
+    const ahead = addCount(this.#entering, queue, 1) - 1;
     try {
       const fault = await this.#lackOfRoom(queue, sessionId, ahead);
       if (fault && !(repeatedId && (await this.store.getRun(repeatedId)))) throw fault;
       return await enter();
     } finally {
-      const left = (this.#entering.get(queue) ?? 1) - 1;
-      if (left > 0) this.#entering.set(queue, left);
-      else this.#entering.delete(queue);
+      addCount(this.#entering, queue, -1);
     }
   }
 

@@ -1,5 +1,6 @@
 import { descriptorLimit, endUnanswered, lowestFreeDescriptor } from "../../../ffi/connections.ts";
 import type { Clock } from "../../util/clock.ts";
+import { addCount } from "../../util/counts.ts";
 import type { RequestHandler } from "../connection.ts";
 
 const SHARE_FOR_CONNECTIONS = 3 / 4;
@@ -30,16 +31,12 @@ export class Shedding {
 
   around(handle: RequestHandler): RequestHandler {
     return async (request, connection) => {
-      this.#count(connection.port, 1);
+      addCount(this.#open, connection.port, 1);
       this.makeRoom();
       // A timer's turn comes after the response has begun to be sent.
-      return handle(request, connection).finally(() => this.clock.after(0, () => this.#count(connection.port, -1)));
+      return handle(request, connection).finally(() =>
+        this.clock.after(0, () => addCount(this.#open, connection.port, -1)),
+      );
     };
-  }
-
-  #count(port: number, change: number): void {
-    const count = (this.#open.get(port) ?? 0) + change;
-    if (count > 0) this.#open.set(port, count);
-    else this.#open.delete(port);
   }
 }

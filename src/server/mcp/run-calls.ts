@@ -2,6 +2,7 @@ import type { CallToolResult, ResourceLink } from "@modelcontextprotocol/server"
 import type { FileLink } from "../../model/message.ts";
 import type { App } from "../../runs/app.ts";
 import { isSettled, isTerminal, type Run } from "../../runs/run.ts";
+import { addCount } from "../../util/counts.ts";
 import { parseJsonOrThrow } from "../../util/json.ts";
 import { excerpt } from "../../util/text.ts";
 import type { CallerRequest, CallerRuns, WaitOptions } from "../caller-runs.ts";
@@ -57,13 +58,13 @@ export class RunCalls {
     const inputs = inputsOf(data);
 
     let run: Run | undefined;
-    this.#count(id, 1);
+    addCount(this.#starters, id, 1);
     try {
       run = await runs.start({ id, session, prompt, inputs, traceparent });
       if (idempotencyKey !== undefined) run = await this.#retryIfCutShort(run, call);
       if (wait) run = await this.#wait(run, call);
     } finally {
-      const others = this.#count(id, -1);
+      const others = addCount(this.#starters, id, -1);
       if (run && others === 0 && call.cancelled.aborted) await runs.cancel(id);
     }
     return this.#answer(run);
@@ -82,13 +83,6 @@ export class RunCalls {
   async cancel(id: string, call: ToolCall): Promise<CallToolResult> {
     const run = await this.#wait(await call.runs.cancel(id), call, { until: isTerminal });
     return { ...(await this.#answer(run)), isError: false };
-  }
-
-  #count(id: string, change: number): number {
-    const count = (this.#starters.get(id) ?? 0) + change;
-    if (count > 0) this.#starters.set(id, count);
-    else this.#starters.delete(id);
-    return count;
   }
 
   /** A repeat means that the caller still wants the work, which its own lost connection may have cancelled. */
