@@ -34,6 +34,7 @@ const ROUTES = {
   describeApi: [ANYONE],
   listAgents: [OF_AGENT, { lists: "name" }],
   listModels: [OF_AGENT, { lists: "name" }],
+  getModel: [OF_AGENT],
   completeChat: [
     STARTS_NAMED,
     { json: ({ name }) => ({ model: name, messages: [{ role: "user", content: "hello" }] }) },
