@@ -12,6 +12,8 @@ export interface Needs {
   readonly isService?: true;
   /** Whether its own options must name a model. A command that continues a stored run takes that run's. */
   needsModel?(facts: Facts): boolean;
+  /** It may be the first to use its store, though it runs no agent. */
+  readonly createsStore?: true;
   /** It prints each run's record on stdout. */
   readonly printsResults?: true;
   /** It is ready whatever the state of its models and servers, which each run reports for itself. */
@@ -64,7 +66,7 @@ const TABLE = {
   "run export": { help: "Print a run's transcript, redacted", operand: RUN_ID },
   "run latency": { help: "Print latency percentiles of the stored runs" },
   usage: { help: "Print the tokens and cost of all runs so far" },
-  "session create": { help: "Create a session and print its id" },
+  "session create": { help: "Create a session and print its id", createsStore: true },
   "session list": { help: "List sessions, newest first" },
   "session delete": {
     help: "Delete a session with its runs and all that they stored",
@@ -104,7 +106,7 @@ const TABLE = {
     needsModel: ({ isMaintenance }) => !isMaintenance,
   },
   console: { help: "Serve the web console for a store on loopback, and print its link", isService: true },
-  migrate: { help: "Bring the store's schema up to date" },
+  migrate: { help: "Bring the store's schema up to date", createsStore: true },
 } satisfies Record<string, CommandSpec>;
 
 /** What agentd does when it is given no command's name. */

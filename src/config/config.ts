@@ -44,7 +44,8 @@ export interface WorkflowConfig {
 }
 
 export type StoreSpec =
-  { readonly type: "sqlite"; readonly path: string } | { readonly type: "postgres"; readonly url: string };
+  | { readonly type: "sqlite"; readonly path: string; readonly mustExist?: true }
+  | { readonly type: "postgres"; readonly url: string };
 
 export interface Skill {
   readonly name: string;

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { StoreSpec } from "../config/config.ts";
 import type { Store } from "../runs/store.ts";
 import type { Clock } from "../util/clock.ts";
@@ -12,6 +13,9 @@ interface Dependencies {
 
 async function connect(spec: StoreSpec | undefined, clock: Clock): Promise<Database> {
   if (spec?.type === "postgres") return (await import("./postgres.ts")).openPostgres(spec.url, clock);
+  if (spec?.mustExist && !existsSync(spec.path)) {
+    throw new Fault("store", `there is no store at ${spec.path}; check --store, or create it with \`agentd migrate\``);
+  }
   return (await import("./sqlite.ts")).openSqlite(spec?.path, clock);
 }
 

@@ -1,4 +1,5 @@
 import { expect, test } from "bun:test";
+import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { run } from "../support/agentd.ts";
 import { tempDir } from "../support/cleanup.ts";
@@ -94,4 +95,14 @@ test("a word that is close to a subcommand is no prompt, unless -- says so", asy
   for (const words of [["--", "lst"], ["--", "list"], ["hi"], ["hello"], ["go"], ["test"]]) {
     expect((await go(...words)).stdout).toBe("done\n");
   }
+});
+
+test("a listing names a mistyped store and creates nothing, but needs no default store to be there", async () => {
+  const dir = tempDir();
+  const store = ["--store", join(dir, "typo/runs.db")];
+  const { code, stderr } = await run(["run", "list", ...store]);
+  expect([code, stderr, readdirSync(dir)]).toEqual([9, expect.stringContaining("there is no store at"), []]);
+  expect((await run(["run", "list"], { env: { XDG_STATE_HOME: dir } })).code).toBe(0);
+  await run(["migrate", ...store]);
+  expect((await run(["run", "list", ...store])).code).toBe(0);
 });

@@ -1,14 +1,18 @@
 import { expect } from "bun:test";
+import { join } from "node:path";
 import { run, start } from "./agentd.ts";
+import { tempDir } from "./cleanup.ts";
 import { POSTGRES_URL, postgresStoreUrl } from "./postgres.ts";
-import { sqlitePath } from "./store.ts";
 import { until } from "./wait.ts";
 
+/** It is there from the start, so that a test can list it while its first run is starting. */
+const emptyFile = () => join(tempDir({ "agentd.db": "" }), "agentd.db");
+
 /** For `describe.each`: a name, and a function that makes a store for the current test. */
-export const STORES = [["SQLite", sqlitePath], ...(POSTGRES_URL ? [["PostgreSQL", postgresStoreUrl]] : [])];
+export const STORES = [["SQLite", emptyFile], ...(POSTGRES_URL ? [["PostgreSQL", postgresStoreUrl]] : [])];
 
 /** The commands, on one store. */
-export function commandsOn(store = sqlitePath(), env = {}) {
+export function commandsOn(store = emptyFile(), env = {}) {
   const commands = {
     store,
     start: (...args) => start([...args, "--store", store], { env }),

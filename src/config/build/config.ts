@@ -90,9 +90,9 @@ export async function buildConfig(all: readonly [Settings, ...Settings[]], optio
   const tuning = await buildTuning(settings);
   // Each agent's stored runs keep the overlays too.
   for (const each of all) each.get("config-dir");
-  const store = buildStore(settings, use);
-  const hasStore = store !== undefined || settings.isBad("store") || settings.isBad("store-file");
   const needs = needsOf(invocation.command);
+  const store = buildStore(settings, use, needs);
+  const hasStore = store !== undefined || settings.isBad("store") || settings.isBad("store-file");
   const facts = {
     namesModel: (["intelligence", "model", "openai-model", "workflow"] as const).some((name) => settings.given(name)),
     hasFleet: store?.type === "postgres",

@@ -1,5 +1,5 @@
 import { isAbsolute, join } from "node:path";
-import { LISTENERS, MODES, SERVERS, type Use } from "../commands.ts";
+import { LISTENERS, MODES, type Needs, SERVERS, type Use } from "../commands.ts";
 import type { Config } from "../config.ts";
 import type { Settings } from "../settings.ts";
 import { isFolder } from "../sources/text-file.ts";
@@ -9,14 +9,15 @@ import { hasReference } from "../values/references.ts";
 /** Kubernetes and ECS wait this long between TERM and KILL unless told otherwise. */
 const USUAL_GRACE_MS = 30_000;
 
-export function buildStore(settings: Settings, use: Use): Config["store"] {
+export function buildStore(settings: Settings, use: Use, { needsModel, createsStore }: Needs): Config["store"] {
   const option = settings.stronger("store", "store-file") ?? (settings.given("database-url") && "database-url");
   if (option) {
     const store = settings.get(option);
     if (store?.type === "sqlite" && isFolder(store.path)) {
       settings.report(option, `${store.path} is a directory; name a file in it`);
     }
-    return store;
+    // A mistyped path would otherwise show an empty store.
+    return store?.type === "sqlite" && !needsModel && !createsStore ? { ...store, mustExist: true } : store;
   }
   if (MODES.includes(use)) return undefined;
   const { XDG_STATE_HOME = "", HOME } = settings.findings.env;
