@@ -20,6 +20,8 @@ export interface Sighting {
   readonly id: string;
 }
 
+export const SIGHTINGS_KEPT_MS = 31 * 24 * 3_600_000;
+
 export interface EnqueueOptions {
   /** What to do while a run with the same key has not ended. The default is to queue behind it. */
   readonly overlap?: "queue" | "skip" | "replace";
@@ -214,7 +216,10 @@ export interface Store extends JournalStore {
   /** The key that signs approval links. The first `candidate` becomes it, for every process. */
   linkKey(candidate: string): Promise<string>;
 
-  /** Deletes and counts the sessions that ended over `retentionMs` ago. `sparedOwner` keeps all but its triggers'. */
+  /**
+   * Deletes and counts the sessions that ended over `retentionMs` ago. `sparedOwner` keeps all but its triggers'.
+   * It also forgets the old deliveries of every webhook.
+   */
   prune(retentionMs: number, sparedOwner?: string): Promise<number>;
 
   /** Hears changes from this process and from others. Resolves, once listening, to the function that stops it. */

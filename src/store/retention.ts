@@ -2,6 +2,7 @@ import type { Store } from "../runs/store.ts";
 import type { Clock } from "../util/clock.ts";
 import type { BigInteger, Database, Transaction } from "./database.ts";
 import { listOf, RUN_BYTES } from "./run-rows.ts";
+import { forgetOldDeliveries } from "./sightings.ts";
 import { fromText, type Statement, sql } from "./statement.ts";
 
 // Few, so that a transaction holds its locks and the event loop only briefly.
@@ -104,6 +105,7 @@ export function createRetention(db: Database, clock: Clock) {
     },
 
     async prune(retentionMs, sparedOwner) {
+      await forgetOldDeliveries(db, clock);
       const spared = sparedOwner === undefined ? sql`` : sql`AND (owner <> ${sparedOwner} OR ${IS_TRIGGERED})`;
       const filter = sql`idle_since < ${Math.max(0, clock.now() - retentionMs)} ${spared}`;
       for (let total = 0; ; await clock.sleep(0)) {

@@ -1,4 +1,4 @@
-import type { Sighting, Store } from "../runs/store.ts";
+import { SIGHTINGS_KEPT_MS, type Sighting, type Store } from "../runs/store.ts";
 import type { Clock } from "../util/clock.ts";
 import { sha256 } from "../util/hash.ts";
 import type { Database, Transaction } from "./database.ts";
@@ -52,4 +52,20 @@ export function createSightings(db: Database, clock: Clock) {
       for (let deleted = ROWS_AT_ONCE; deleted === ROWS_AT_ONCE; ) deleted = await change(scope, deleteOld);
     },
   } satisfies Partial<Store>;
+}
+
+/**
+ * A trigger forgets its own sightings, so a removed one's would stay. A folder's do: its daemon may only be stopped,
+ * and would then run every file again.
+ */
+export async function forgetOldDeliveries(db: Database, clock: Clock): Promise<void> {
+  const { forgetSightings } = createSightings(db, clock);
+  for (let scope = ""; ; ) {
+    const [row] = await db.query<{ next: string | null }>(
+      sql`SELECT min(scope) AS next FROM agentd_sightings WHERE scope > ${scope}`,
+    );
+    if (!row?.next) return;
+    scope = fromText(row.next);
+    if (scope.startsWith("webhook-")) await forgetSightings(scope, SIGHTINGS_KEPT_MS, []);
+  }
 }

@@ -3,14 +3,13 @@ import type { App } from "../runs/app.ts";
 import { isCrash } from "../runs/outcome.ts";
 import { retryDelayMs } from "../runs/requeue.ts";
 import { isSettled, isTerminal, type Run, type RunStatus } from "../runs/run.ts";
-import type { Enqueued } from "../runs/store.ts";
+import { type Enqueued, SIGHTINGS_KEPT_MS } from "../runs/store.ts";
 import { isFault, messageOf, unlessFault } from "../util/fault.ts";
 import { limiter, unlessAborted } from "../util/waiting.ts";
 import { enqueueFiring, type Firing } from "./event.ts";
 
 export const DAY_MS = 86_400_000;
 /** Longer than a sender goes on trying, or lets someone send a delivery again. */
-const REMEMBER_MS = 31 * DAY_MS;
 export const TIME_CHECK_MS = 30_000;
 const ROOM_CHECK_MS = 10;
 
@@ -83,7 +82,7 @@ export class Firings {
 
   /** Has the store forget the deliveries or files that are long gone. `kept` are those that are still there. */
   async forgetOld(scope: string, kept: readonly string[]): Promise<void> {
-    await this.withRetries(scope, () => this.app.store.forgetSightings(scope, REMEMBER_MS, kept));
+    await this.withRetries(scope, () => this.app.store.forgetSightings(scope, SIGHTINGS_KEPT_MS, kept));
   }
 
   /** Calls `begin` once the process takes new work, and counts the run that it gives. */

@@ -69,6 +69,20 @@ for (const kind of ["memory", "sqlite", "postgres", "session-pooled", "transacti
       expect(again.map(({ type }) => type)).toEqual(["duplicate", "created", "duplicate"]);
     });
 
+    test("prunes the old deliveries of any webhook, and no folder's files", async () => {
+      const { store, clock } = await setUp();
+      const scopes = ["watch-a", "webhook-a", "webhook-b"];
+      const see = async (scope, run) =>
+        (await store.enqueue(newRun(`${scope}-${run}`, { createdAt: clock.now() }), { sighting: { scope, id: "x" } }))
+          .type;
+      for (const scope of scopes) {
+        await see(scope, 1);
+        clock.advance(16 * 24 * HOUR);
+      }
+      await store.prune(0);
+      expect(await Promise.all(scopes.map((scope) => see(scope, 2)))).toEqual(["duplicate", "created", "duplicate"]);
+    });
+
     test("keeps the first session and the first run of an id", async () => {
       const { store, other } = await setUp();
       const session = { id: "s", owner: "caller", createdAt: 5 };

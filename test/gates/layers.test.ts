@@ -54,7 +54,7 @@ const LAYERS = {
     types: "agents config model net process telemetry tools",
   },
   triggers: {
-    code: "model/input.ts model/media.ts runs/outcome.ts runs/requeue.ts runs/run.ts runs/schedules.ts",
+    code: "model/input.ts model/media.ts runs/outcome.ts runs/requeue.ts runs/run.ts runs/schedules.ts runs/store.ts",
     types: "agents config expressions model net runs tools",
   },
   server: {
