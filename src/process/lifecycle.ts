@@ -59,7 +59,7 @@ export class Lifecycle {
     if (!this.#signalled) this.drain(signal);
     else {
       this.emit("warn", "drain.forced", { cause: signal });
-      this.#cutoff.abort();
+      this.#cutOff();
       this.#abandoned.resolve("forced");
     }
     this.#signalled = true;
@@ -70,7 +70,7 @@ export class Lifecycle {
     const timeout = this.drainTimeoutMs;
     const reserve = reserveMs(timeout);
     this.#exitBy = this.clock.monotonic() + timeout - reserve / 4;
-    this.clock.after(timeout - reserve, () => this.#cutoff.abort());
+    this.clock.after(timeout - reserve, () => this.#cutOff());
     this.clock.after(timeout - reserve / 2, () => this.#closing.abort());
     this.clock.after(timeout - reserve / 8, () => this.#abandoned.resolve("overdue"));
     this.emit("info", "drain.started", { cause, timeout_ms: timeout });
@@ -113,6 +113,11 @@ export class Lifecycle {
       await promise;
       for (const stop of stops) stop?.();
     }
+  }
+
+  #cutOff(): void {
+    this.#cutoff.abort();
+    this.#changed();
   }
 
   #changed(): void {

@@ -1,7 +1,6 @@
 import type { Lifecycle } from "../process/lifecycle.ts";
 import type { Clock } from "../util/clock.ts";
 import { Fault, type FaultKind } from "../util/fault.ts";
-import { onAbort } from "../util/waiting.ts";
 import type { FailureReason, Outcome } from "./outcome.ts";
 
 /** Why an attempt must stop at once: the run's ending, an error, or a drain that has run out of time. */
@@ -22,7 +21,7 @@ export function endingOf(reason: AbortReason | undefined): Outcome | undefined {
 export class RunControl {
   #abort = new AbortController();
   #stop = new AbortController();
-  readonly #cleanUps: (() => void)[];
+  readonly #stopListening: () => void;
   #leftMs: number;
   #countingSince: number | undefined;
   #cancelTimer = (): void => {};
@@ -44,12 +43,8 @@ export class RunControl {
     private readonly deadlineMs: number,
   ) {
     this.#leftMs = deadlineMs;
-    this.#followPause();
-    this.#cleanUps = [
-      onAbort(lifecycle.draining, () => this.#stop.abort()),
-      onAbort(lifecycle.cutoff, () => this.abort("drain")),
-      lifecycle.onChange(() => this.#followPause()),
-    ];
+    this.#followLifecycle();
+    this.#stopListening = lifecycle.onChange(() => this.#followLifecycle());
   }
 
   timeLeftMs(): number {
@@ -59,7 +54,7 @@ export class RunControl {
   /** Takes off the time that earlier attempts used. */
   spend(ms: number): void {
     this.#leftMs -= ms;
-    this.#followPause();
+    this.#followLifecycle();
   }
 
   /** The first reason stands. */
@@ -82,8 +77,6 @@ export class RunControl {
     if (!this.signal.aborted || endingOf(this.signal.reason)) {
       [this.#abort, this.#stop] = [new AbortController(), new AbortController()];
       [this.signal, this.stopping] = [this.#abort.signal, this.#stop.signal];
-      if (this.lifecycle.draining.aborted) this.#stop.abort();
-      if (this.lifecycle.cutoff.aborted) this.abort("drain");
     }
     this.spend(Math.min(0, this.timeLeftMs() - Math.min(this.deadlineMs, FINALLY_MS)));
   }
@@ -93,16 +86,19 @@ export class RunControl {
 
   dispose(): void {
     this.#cancelTimer();
-    for (const cleanUp of this.#cleanUps) cleanUp();
+    this.#stopListening();
   }
 
-  /** The deadline stands still while the operator has paused the process. */
-  #followPause(): void {
+  #followLifecycle(): void {
+    if (this.lifecycle.draining.aborted) this.#stop.abort();
+    if (this.lifecycle.cutoff.aborted) this.abort("drain");
+    // The deadline stands still while the operator has paused the process.
     this.#leftMs = this.timeLeftMs();
     this.#cancelTimer();
     this.#countingSince = this.lifecycle.paused ? undefined : this.clock.monotonic();
     if (this.lifecycle.paused || !Number.isFinite(this.#leftMs)) return;
-    const outcome = { status: "deadline", detail: `the deadline of ${this.deadlineMs / 1000}s passed` } as const;
-    this.#cancelTimer = this.clock.after(this.#leftMs, () => this.abort(outcome));
+    this.#cancelTimer = this.clock.after(this.#leftMs, () =>
+      this.abort({ status: "deadline", detail: `the deadline of ${this.deadlineMs / 1000}s passed` }),
+    );
   }
 }

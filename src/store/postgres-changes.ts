@@ -7,17 +7,19 @@ import { tellToLookAgain } from "./listeners.ts";
 import { type Statement, sql } from "./statement.ts";
 
 const CHANNEL = "agentd_changes";
-/** A notification holds at most 8,000 bytes, and a change at most about 400. */
-const CHANGES_IN_A_NOTIFICATION = 16;
+/** PostgreSQL takes under 8,000. */
+const NOTIFICATION_BYTES = 7000;
 const POLL_MS = 250;
 
 type Tell = (change: Change) => void;
 
 export function notifications(changes: readonly Change[]): Statement[] {
-  return Array.from({ length: Math.ceil(changes.length / CHANGES_IN_A_NOTIFICATION) }, (_item, index) => {
-    const at = index * CHANGES_IN_A_NOTIFICATION;
-    return sql`SELECT pg_notify(${CHANNEL}, ${changes.slice(at, at + CHANGES_IN_A_NOTIFICATION)})`;
-  });
+  if (changes.length === 0) return [];
+  if (changes.length === 1 || Buffer.byteLength(JSON.stringify(changes)) <= NOTIFICATION_BYTES) {
+    return [sql`SELECT pg_notify(${CHANNEL}, ${changes})`];
+  }
+  const half = Math.ceil(changes.length / 2);
+  return [...notifications(changes.slice(0, half)), ...notifications(changes.slice(half))];
 }
 
 /** Any session on the database can notify, so a payload is checked. */

@@ -15,7 +15,24 @@ export interface Writing extends RunWrite {
   readonly lease: Lease;
 }
 
-/** Counts the write in its run's row, where the lease still holds and the write is new. Gives those runs' cancel flags. */
+/** What the store says of a run whose lease holds. */
+interface Held {
+  readonly cancelRequested: boolean;
+  /** Of its session. */
+  readonly lastSeq: number;
+  readonly isAloneInLine: boolean;
+}
+
+interface HeldRow {
+  readonly id: string;
+  readonly attempt: number;
+  readonly cancel_requested: number;
+  readonly session_seq: BigInteger;
+  readonly journal_seq: BigInteger | null;
+  readonly other_in_line: number | null;
+}
+
+/** Counts the write in its run's row, where the lease still holds and the write is new. Gives those runs. */
 async function fence(db: Database, tx: Transaction, batch: readonly Writing[], now: number) {
   const rows = batch.map(({ lease, batch: number, usage, madeProgress, release }) => ({
     run: lease.id,
@@ -25,20 +42,27 @@ async function fence(db: Database, tx: Transaction, batch: readonly Writing[], n
     progress: Number(madeProgress || release !== undefined),
   }));
   const given = db.given(rows, { run: "text", epoch: "bigint", number: "bigint", total: "text", progress: "bigint" });
-  const held = await tx.query<{ id: string; attempt: number; cancel_requested: number }>(sql`UPDATE agentd_runs
+  const held = await tx.query<HeldRow>(sql`UPDATE agentd_runs
     SET batch = given.number, usage = given.total, updated_at = ${now},
       attempts_without_progress = attempts_without_progress * (1 - given.progress)
     FROM ${given} WHERE id = given.run AND attempt = given.epoch AND status || '' = 'running' AND batch < given.number
-    RETURNING id, attempt, cancel_requested`);
-  return new Map(held.map((row) => [`${row.attempt} ${fromText(row.id)}`, row.cancel_requested === 1]));
-}
-
-/** A session's row is brought up to date only when an attempt ends. It outlasts entries that are forgotten. */
-async function lastSeqs(db: Database, tx: Transaction, sessionIds: readonly string[]): Promise<Map<string, number>> {
-  const rows = await tx.query<{ id: string; last_seq: BigInteger; latest: BigInteger | null }>(sql`SELECT id, last_seq,
-      (SELECT seq FROM agentd_journal WHERE session_id = agentd_sessions.id ORDER BY seq DESC LIMIT 1) AS latest
-    FROM agentd_sessions WHERE id IN ${listOf(db, sessionIds)}`);
-  return new Map(rows.map((row) => [fromText(row.id), Math.max(Number(row.last_seq), Number(row.latest))]));
+    RETURNING id, attempt, cancel_requested,
+      (SELECT last_seq FROM agentd_sessions AS session WHERE session.id = agentd_runs.session_id) AS session_seq,
+      (SELECT seq FROM agentd_journal AS entry WHERE entry.session_id = agentd_runs.session_id
+        ORDER BY seq DESC LIMIT 1) AS journal_seq,
+      (SELECT 1 FROM agentd_runs AS other WHERE other.concurrency_key = agentd_runs.concurrency_key
+        AND other.turn IS NOT NULL AND other.turn <> agentd_runs.turn LIMIT 1) AS other_in_line`);
+  return new Map(
+    held.map((row): [string, Held] => [
+      `${row.attempt} ${fromText(row.id)}`,
+      {
+        cancelRequested: row.cancel_requested === 1,
+        // A session's row is brought up to date only when an attempt ends. It outlasts entries that are forgotten.
+        lastSeq: Math.max(Number(row.session_seq), Number(row.journal_seq)),
+        isAloneInLine: row.other_in_line === null,
+      },
+    ]),
+  );
 }
 
 function updateSessions(
@@ -89,7 +113,7 @@ async function settleRelease(tx: Transaction, { lease, release }: Writing, cance
 
 async function releaseAll(db: Database, tx: Transaction, releases: ReadonlyMap<Lease, Release>): Promise<void> {
   const stopped = [...releases].flatMap(([lease, release]) => ("outcome" in release ? { lease, ...release } : []));
-  const ended = stopped.filter(({ outcome }) => isTerminal(outcome.status)).map(({ lease }) => lease);
+  const ended = stopped.filter(({ outcome }) => isTerminal(outcome.status)).map(({ lease }) => lease.id);
   const rows = stopped.map(({ lease, outcome }) => ({ run: lease.id, state: outcome.status, ending: outcome }));
   if (rows.length > 0) {
     tx.send(sql`UPDATE agentd_runs SET status = given.state, outcome = given.ending, claimable_at = NULL, holder = NULL,
@@ -106,14 +130,8 @@ async function releaseAll(db: Database, tx: Transaction, releases: ReadonlyMap<L
     if (release.retryInMs > 0) tx.announce({ kind: "scheduled", runId: id });
   }
   if (ended.length === 0) return;
-  const ids = ended.map(({ id }) => id);
   tx.send(
-    sql`UPDATE agentd_waits SET status = 'expired' WHERE run_id IN ${listOf(db, ids)} AND status || '' = 'pending'`,
-  );
-  await advanceLines(
-    db,
-    tx,
-    ended.map(({ key }) => key),
+    sql`UPDATE agentd_waits SET status = 'expired' WHERE run_id IN ${listOf(db, ended)} AND status || '' = 'pending'`,
   );
 }
 
@@ -134,24 +152,30 @@ export async function writeAll(
   const sessionIds = batch.map(({ lease }) => lease.sessionId);
   const subjects = batch.flatMap(({ entries }) => effectsIn(entries).map(subjectOf));
   tx.lock([...batch.map(({ lease }) => lease.key), ...sessionIds, ...subjects]);
-  const [held, seqs] = await Promise.all([fence(db, tx, batch, now), lastSeqs(db, tx, sessionIds)]);
+  const held = await fence(db, tx, batch, now);
 
   const accepted: Writing[] = [];
   const releases = new Map<Lease, Release>();
+  const seqs = new Map<string, number>();
+  const linesToAdvance: string[] = [];
   for (const writing of batch) {
-    const { id, attempt } = writing.lease;
-    const cancelRequested = held.get(`${attempt} ${id}`);
-    if (!held.delete(`${attempt} ${id}`)) continue;
+    const { id, attempt, sessionId, key } = writing.lease;
+    const run = held.get(`${attempt} ${id}`);
+    if (!run) continue;
+    held.delete(`${attempt} ${id}`);
+    seqs.set(sessionId, run.lastSeq);
     accepted.push(writing);
     if (writing.waits.length > 0) await insertWaits(tx, writing.waits);
     insertMessages(db, tx, writing.messages);
     for (const effect of effectsIn(writing.entries)) await applyEffect(db, tx, effect);
-    const release = await settleRelease(tx, writing, cancelRequested === true);
+    const release = await settleRelease(tx, writing, run.cancelRequested);
     if (release) releases.set(writing.lease, release);
+    if (release && !run.isAloneInLine) linesToAdvance.push(key);
     tx.announce({ kind: "progress", runId: id });
   }
   appendEntries(db, tx, accepted, seqs);
   await releaseAll(db, tx, releases);
+  if (linesToAdvance.length > 0) await advanceLines(db, tx, linesToAdvance);
   const left = [...releases.keys()].map(({ sessionId }) => sessionId);
   updateSessions(db, tx, left, seqs, now);
   addSpend(

@@ -43,7 +43,7 @@ function resourceLink({ url, name, media_type }: FileLink): ResourceLink {
 
 /** What the tools do. */
 export class RunCalls {
-  /** How many calls that started each run, or repeated its start, are waiting for it. */
+  /** For each run with an idempotency key, how many calls that started it, or repeated its start, are waiting for it. */
   readonly #starters = new Map<string, number>();
 
   constructor(private readonly app: App) {}
@@ -54,18 +54,18 @@ export class RunCalls {
     session?: CallerRequest["session"],
   ): Promise<CallToolResult> {
     const { runs, idempotencyKey, traceparent } = call;
-    const id = idempotencyKey === undefined ? this.app.entropy.ulid() : runs.idFor("mcp", idempotencyKey);
+    const id = idempotencyKey === undefined ? undefined : runs.idFor("mcp", idempotencyKey);
     const inputs = inputsOf(data);
 
     let run: Run | undefined;
-    addCount(this.#starters, id, 1);
+    if (id) addCount(this.#starters, id, 1);
     try {
       run = await runs.start({ id, session, prompt, inputs, traceparent });
-      if (idempotencyKey !== undefined) run = await this.#retryIfCutShort(run, call);
+      if (id) run = await this.#retryIfCutShort(run, call);
       if (wait) run = await this.#wait(run, call);
     } finally {
-      const others = addCount(this.#starters, id, -1);
-      if (run && others === 0 && call.cancelled.aborted) await runs.cancel(id);
+      const others = id ? addCount(this.#starters, id, -1) : 0;
+      if (run && others === 0 && call.cancelled.aborted) await runs.cancel(run.id);
     }
     return this.#answer(run);
   }
