@@ -5,7 +5,7 @@ import { type FromAgent, MAX_FRAME_BYTES } from "../model/protocol.ts";
 import type { ModelSpec, Provider } from "../model/spec.ts";
 import { httpModel } from "../model/wires/http-model.ts";
 import type { Wire } from "../model/wires/wire.ts";
-import { dial, preconnect } from "../net/dial.ts";
+import { dialUncapped, preconnect } from "../net/dial.ts";
 import { parseJsonOrThrow } from "../util/json.ts";
 import { lineSplitter } from "../util/lines.ts";
 import { systemClock } from "../util/system-clock.ts";
@@ -21,7 +21,7 @@ export async function openModel(spec: ModelSpec, agentPath: string): Promise<Mod
   if (spec.provider === "replay") {
     return (await import("../model/wires/replay.ts")).replayModel({ file: spec.url, agentPath });
   }
-  return httpModel({ spec, wire: (await WIRES[spec.provider]())(spec), clock: systemClock, dial });
+  return httpModel({ spec, wire: (await WIRES[spec.provider]())(spec), clock: systemClock, dial: dialUncapped });
 }
 
 function crash(error: unknown): never {

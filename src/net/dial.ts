@@ -5,10 +5,8 @@ import { HEADER_NAME, MAX_BODY_BYTES, type Route } from "./remote.ts";
 
 export interface DialOptions {
   readonly method: string;
-  readonly body?: string | Uint8Array;
+  readonly body?: string | Uint8Array | ReadableStream<Uint8Array>;
   readonly signal?: AbortSignal;
-  /** The runtime has made its own copy of the body. */
-  readonly onCopied?: () => void;
   /** Connect here instead of resolving the URL's host, which still names the server. */
   readonly address?: string;
 }
@@ -19,28 +17,28 @@ const CR = 0x0d;
 const HEADER_VALUE = /^[\t\x20-\x7e\x80-\xff]*$/;
 
 /** One request, exactly as routed. It rejects with a `DialError`, or with the signal's reason, and so does the body. */
-export async function dial(route: Route, { method, body, signal, address, onCopied }: DialOptions): Promise<Response> {
+export async function dial(route: Route, options: DialOptions): Promise<Response> {
+  return capped(await dialUncapped(route, options), route, options.signal);
+}
+
+/** For a caller that bounds the body itself. An error in reading it is the runtime's own, and may quote the URL. */
+export async function dialUncapped(route: Route, { method, body, signal, address }: DialOptions): Promise<Response> {
   const url = new URL(route.url);
-  const { origin, host, hostname } = url;
+  const { host, hostname } = url;
   checkHeaders(route.headers);
   if (address) url.hostname = address.includes(":") ? `[${address}]` : address;
-  const failure = (error: unknown): unknown => (signal?.aborted ? signal.reason : explain(error, origin, route));
-  try {
-    const answering = fetch(url, {
-      method,
-      body,
-      signal,
-      headers: address ? { ...route.headers, host } : route.headers,
-      redirect: "manual",
-      timeout: false,
-      proxy: route.proxy ? { url: route.proxy, respectNoProxy: false } : false,
-      tls: url.protocol === "https:" ? await tlsOptions(route, address && hostname) : undefined,
-    });
-    onCopied?.();
-    return capped(await answering, route.url, origin, failure);
-  } catch (error) {
-    throw failure(error);
-  }
+  const tls = url.protocol === "https:" ? await tlsOptions(route, address && hostname) : undefined;
+  // Not awaited here, so that nothing holds the body for as long as the server takes.
+  return fetch(url, {
+    method,
+    body,
+    signal,
+    tls,
+    headers: address ? { ...route.headers, host } : route.headers,
+    redirect: "manual",
+    timeout: false,
+    proxy: route.proxy ? { url: route.proxy, respectNoProxy: false } : false,
+  }).catch((error: unknown) => Promise.reject(explain(error, route, signal)));
 }
 
 /** Does early what the first `dial` of a route would wait for. It never fails: the request says what is wrong. */
@@ -50,7 +48,7 @@ export async function preconnect({ url, proxy, tls }: Route): Promise<void> {
     if (!proxy && !tls) fetch.preconnect(url);
     if (tls?.ca) await defaultRoots();
     // The runtime sets up requests and streams at their first use. A data URL gets that done with no socket.
-    await (await dial({ url: "data:,x", headers: {} }, { method: "GET" })).text();
+    await (await dialUncapped({ url: "data:,x", headers: {} }, { method: "GET" })).body?.getReader().read();
   } catch {}
 }
 
@@ -78,8 +76,10 @@ async function tlsOptions({ tls }: Route, serverName?: string): Promise<Bun.TLSO
 }
 
 /** Bun's own errors quote the whole URL, so only their codes are used. */
-function explain(error: unknown, origin: string, { proxy, tls }: Route): DialError {
+function explain(error: unknown, { url, proxy, tls }: Route, signal: AbortSignal | undefined): unknown {
+  if (signal?.aborted) return signal.reason;
   if (error instanceof DialError) return error;
+  const { origin } = new URL(url);
   const code = codeOf(error) ?? "no error code";
   const target = proxy ? `${origin} through the proxy ${URL.parse(proxy)?.host}` : origin;
   const unreached = (reason: DialFailure, why: string): DialError =>
@@ -107,7 +107,7 @@ function explain(error: unknown, origin: string, { proxy, tls }: Route): DialErr
   return new DialError("broken", `the connection to ${target} broke (${code})`);
 }
 
-function capped(response: Response, url: string, origin: string, failure: (error: unknown) => unknown): Response {
+function capped(response: Response, route: Route, signal: AbortSignal | undefined): Response {
   if (!response.body) return response;
   const isEventStream = /^text\/event-stream/i.test(response.headers.get("content-type") ?? "");
   const fits = isEventStream ? eventMeter() : bodyMeter();
@@ -119,14 +119,17 @@ function capped(response: Response, url: string, origin: string, failure: (error
       if (fits(value)) return controller.enqueue(value);
       await reader.cancel();
       const what = isEventStream ? "an event" : "a body";
-      throw new DialError("too_large", `${origin} sent ${what} over ${MAX_BODY_BYTES / 2 ** 20} MiB`);
+      throw new DialError(
+        "too_large",
+        `${new URL(route.url).origin} sent ${what} over ${MAX_BODY_BYTES / 2 ** 20} MiB`,
+      );
     } catch (error) {
-      throw failure(error);
+      throw explain(error, route, signal);
     }
   };
   const body = new ReadableStream({ pull, cancel: (reason) => reader.cancel(reason) }, { highWaterMark: 0 });
   const limited = new Response(body, response);
-  return Object.defineProperty(limited, "url", { value: url });
+  return Object.defineProperty(limited, "url", { value: route.url });
 }
 
 function bodyMeter(): (chunk: Uint8Array) => boolean {

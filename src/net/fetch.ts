@@ -24,6 +24,7 @@ interface Home {
 
 interface Hop extends DialOptions {
   readonly url: URL;
+  readonly body?: Uint8Array;
   readonly headers: HeaderMap;
   /** A redirect has crossed origins, so the rest of the chain is another party's choice, even if it comes back. */
   readonly hasStrayed: boolean;

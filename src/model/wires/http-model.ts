@@ -1,7 +1,5 @@
-import { VERSION } from "../../build-info.ts";
-import type { Route } from "../../net/remote.ts";
 import type { Clock } from "../../util/clock.ts";
-import { messageOf } from "../../util/fault.ts";
+import { codeOf, messageOf } from "../../util/fault.ts";
 import { parseJson } from "../../util/json.ts";
 import { excerpt } from "../../util/text.ts";
 import { onAbort } from "../../util/waiting.ts";
@@ -11,6 +9,7 @@ import type { ModelSpec } from "../spec.ts";
 import { NO_TOKENS, totalTokens } from "../usage.ts";
 import { Draft } from "./draft.ts";
 import { TOOLS_DROPPED, toolsInCount, toolsProbe } from "./dropped-tools.ts";
+import { isLarge, post, type Sender } from "./post.ts";
 import { classify, providerError } from "./provider-error.ts";
 import { BadStream, replySink } from "./read-reply.ts";
 import type { Wire } from "./wire.ts";
@@ -20,15 +19,12 @@ const MAX_ERROR_BYTES = 64 * 1024;
 const LINGER_MS = 1000;
 // After the finish reason only the usage is still to come, and some servers then leave the stream open.
 const USAGE_WAIT_MS = 2000;
+// Beside a call that takes this long, encoding the history again costs nothing, and keeping it doubles the memory.
+const KEEP_ENCODED_MS = 500;
 
-interface HttpModelParts {
+interface HttpModelParts extends Sender {
   readonly spec: ModelSpec;
-  readonly wire: Wire;
   readonly clock: Clock;
-  readonly dial: (
-    route: Route,
-    request: { method: string; body: Uint8Array; signal: AbortSignal; onCopied(): void },
-  ) => Promise<Response>;
 }
 
 export function httpModel(parts: HttpModelParts): Model {
@@ -41,15 +37,9 @@ async function complete(
   attempt: ModelRequest,
   isProbe = false,
 ): Promise<Completion | ModelFailure> {
-  const { spec, wire, clock, dial } = parts;
+  const { spec, wire, clock } = parts;
   const body = wire.body(prompt);
   const route = await attempt.route(body);
-  const headers = {
-    "content-type": "application/json",
-    "user-agent": `agentd/${VERSION}`,
-    ...wire.headers,
-    ...route.headers,
-  };
   const draft = new Draft(attempt.onText);
   const reader = wire.reader(draft);
   const abort = new AbortController();
@@ -64,13 +54,11 @@ async function complete(
   };
 
   const stopListening = attempt.signal && onAbort(attempt.signal, hangUp);
+  const keepEncoded = isLarge(body) ? clock.after(KEEP_ENCODED_MS, wire.forget) : undefined;
 
   let response: Failure["response"];
   try {
-    const answer = await dial(
-      { ...route, headers },
-      { method: "POST", body, signal: abort.signal, onCopied: () => free(body) },
-    );
+    const answer = await post(parts, route, body, abort.signal);
     response = { status: answer.status, headers: answer.headers.toJSON() };
     const chunks = (answer.body ?? new Blob().stream()).getReader();
     if (!answer.ok) {
@@ -99,11 +87,12 @@ async function complete(
     if (!draft.finish) {
       if (timedOut) return broken("timeout", `no progress from the model in ${spec.silenceTimeoutMs / 1000}s`);
       if (error instanceof BadStream) return broken("bad_stream", error.message);
-      if (response) return broken("bad_stream", `the stream broke: ${excerpt(messageOf(error))}`);
+      if (response) return broken("bad_stream", `the stream broke (${codeOf(error) ?? "no error code"})`);
       return broken("network", excerpt(messageOf(error)));
     }
   } finally {
     stopListening?.();
+    keepEncoded?.();
   }
 
   if (draft.error !== undefined && response) return { ...spent(), ...fromError(wire, prompt, response, draft.error) };
@@ -144,11 +133,6 @@ async function complete(
   function broken(kind: ModelFailure["kind"], detail: string): ModelFailure {
     return { type: "failure", kind, detail, response, ...spent(kind) };
   }
-}
-
-/** Each step's request holds the whole history, and the collector would let many of them pile up. */
-function free(body: Uint8Array): void {
-  if (body.buffer instanceof ArrayBuffer && body.buffer.byteLength === body.length) body.buffer.transfer(0);
 }
 
 type Chunks = Pick<ReadableStreamDefaultReader<Uint8Array>, "read">;

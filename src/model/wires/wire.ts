@@ -7,6 +7,8 @@ import type { CutCheck } from "./silent-cut.ts";
 export interface Wire {
   readonly headers: Readonly<Record<string, string>>;
   body(prompt: Prompt): Uint8Array;
+  /** Gives up the encoded history that is kept for the next `body`. */
+  forget(): void;
   reader(draft: Draft): Reader;
   /** Takes the text of the error that `prompt` got. True when its request will now differ. */
   learn(error: string, prompt: Prompt): boolean;
@@ -36,12 +38,15 @@ export function learningWire<Quirks extends object>(
   initial: Quirks,
   lessons: readonly Lesson<Quirks>[],
   writerFor: (quirks: Quirks) => Wire["body"],
-): Pick<Wire, "body" | "learn"> {
+): Pick<Wire, "body" | "forget" | "learn"> {
   let quirks = initial;
   let write = writerFor(quirks);
   const unlearnt = new Set(lessons);
   return {
     body: (prompt) => write(prompt),
+    forget() {
+      write = writerFor(quirks);
+    },
     learn(error, prompt) {
       for (const lesson of [...unlearnt].filter(({ when }) => when.test(error))) {
         const { change } = lesson;
