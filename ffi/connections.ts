@@ -1,7 +1,7 @@
 import { limitsOf } from "./exec.ts";
 import { libc } from "./libc.ts";
-import { FAMILIES, SOCKET_TYPES } from "./sockets.ts";
 
+const STDIN = 0;
 const IPPROTO_TCP = 6;
 const TCP_INFO = 11;
 const TCP_ESTABLISHED = 1;
@@ -15,7 +15,7 @@ export function descriptorLimit(): number {
 
 /** Every descriptor below it is in use. Infinity when none is left. */
 export function lowestFreeDescriptor(): number {
-  const fd = libc.socket(FAMILIES.unix, SOCKET_TYPES.datagram, 0);
+  const fd = libc.dup(STDIN);
   if (fd < 0) return Number.POSITIVE_INFINITY;
   libc.close(fd);
   return fd;

@@ -7,6 +7,7 @@ export const LIBC_SYMBOLS = {
   bind: { args: ["i32", "ptr", "u32"], returns: "i32" },
   capset: { args: ["ptr", "ptr"], returns: "i32" },
   close: { args: ["i32"], returns: "i32" },
+  dup: { args: ["i32"], returns: "i32" },
   execve: { args: ["ptr", "ptr", "ptr"], returns: "i32" },
   fork: { args: [], returns: "i32" },
   getpeername: { args: ["i32", "ptr", "ptr"], returns: "i32" },

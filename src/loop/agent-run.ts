@@ -2,13 +2,11 @@ import type { Message, UserMessage } from "../model/message.ts";
 import type { Start } from "../model/protocol.ts";
 import type { AgentChannel } from "../process/processes.ts";
 import { done, isCrash, type Outcome, type Stop, withPartial } from "../runs/outcome.ts";
-import { isSubagentTool } from "../tools/builtin/subagent.ts";
-import { toolsetOf } from "../tools/toolset.ts";
-import { estimateTokens } from "../util/text.ts";
 import { onAbort } from "../util/waiting.ts";
 import { earlierMessages, messagesInJournal } from "./history.ts";
 import { sendMessages } from "./model-call.ts";
-import { dateMessage, inputMessage, serverNotes, systemText } from "./prompts.ts";
+import { prefixOf } from "./prefix.ts";
+import { dateMessage, inputMessage } from "./prompts.ts";
 import type { AgentScope, Assignment } from "./scope.ts";
 import { Subagents } from "./subagents.ts";
 import { takeTurns } from "./turns.ts";
@@ -17,21 +15,10 @@ import { takeTurns } from "./turns.ts";
 export async function runAgent(scope: AgentScope, assignment: Assignment): Promise<Stop> {
   const { attempt, definition, agent, depth } = scope;
   const { clock, recorder } = attempt.runtime;
-  const { plan, contextWindow, config } = definition;
+  const { plan, contextWindow } = definition;
   const { outputSchema } = assignment;
 
-  const ceiling = Math.min(plan.prefix_max_tokens, contextWindow * plan.prefix_max_window_share);
-  const speaking = definition.servers.filter(
-    ({ spec, instructions }) => instructions !== "" && assignment.tools.some(({ server }) => server === spec.name),
-  );
-  // A byte for each of the prefix's tokens is under a third of it.
-  const notes = attempt.runtime.mask.conceal(serverNotes(speaking, ceiling));
-  const guidance = assignment.tools.map((tool) => tool.guidance);
-  const system = systemText([config.context, ...guidance, assignment.standingInstruction], outputSchema, notes);
-  const tools = toolsetOf(
-    assignment.tools.filter((tool) => depth < scope.limits.maxDepth || !isSubagentTool(tool.id)),
-    { tokens: ceiling - estimateTokens(system), tools: plan.prefix_max_tools },
-  );
+  const { system, tools } = prefixOf(scope, assignment);
   const announce = ({ pid }: AgentChannel): void =>
     attempt.note(agent.path, "debug", "agent.started", {
       pid,
@@ -61,14 +48,20 @@ export async function runAgent(scope: AgentScope, assignment: Assignment): Promi
     record: recorder !== undefined,
   };
 
+  let current = scope.process;
   const gone = new AbortController();
-  const signal = AbortSignal.any([scope.signal, gone.signal]);
+  const { signal } = gone;
+  const stopListening = onAbort(scope.signal, () => {
+    gone.abort(scope.signal.reason);
+    current.close();
+  });
   const subagents = new Subagents({ ...scope, signal }, tools.permitted, runAgent);
   const hasEarlier = assignment.earlier.length > 0;
 
   /** Gives `process` the conversation, and takes turns in it. It is closed when this returns. */
   async function converse(process: AgentChannel, messages: () => Promise<Message[]>): Promise<Stop> {
-    const stopListening = onAbort(scope.signal, () => process.close());
+    current = process;
+    if (scope.signal.aborted) process.close();
     let crash: Outcome | undefined;
     let isOver = false;
     // A model call finds out for itself, but tool calls would go on for an agent that is no longer there.
@@ -85,7 +78,6 @@ export async function runAgent(scope: AgentScope, assignment: Assignment): Promi
       return stop.type !== "done" && crash ? done(crash) : stop;
     } finally {
       isOver = true;
-      stopListening();
       process.close();
     }
   }
@@ -118,6 +110,6 @@ export async function runAgent(scope: AgentScope, assignment: Assignment): Promi
   } finally {
     // The subagents of one that has only paused go on for as long as they can.
     if (!stop || stop.type === "done") gone.abort();
-    await subagents.allStopped();
+    await subagents.allStopped().finally(stopListening);
   }
 }

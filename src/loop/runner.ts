@@ -72,7 +72,7 @@ export async function runAgentLoop(
     const agent = state.agents[ROOT_AGENT];
     const { prompt, instruction = "" } = run.task;
     const kind = prompt === undefined && earlier.length === 0 ? "instruction" : "prompt";
-    const tools = scope.catalog.filter((tool) => scope.broker.policy.offers(tool));
+    const tools = scope.broker.policy.offered(scope.catalog);
     const recollection = await recollect(scope, agent, { tools, earlier });
     const stop = await runAgent(
       { ...scope, runWorkflow, agent, process, depth: 0, spanId: attempt.span.span_id, signal: control.signal },

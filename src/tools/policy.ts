@@ -94,6 +94,7 @@ export class Policy {
   readonly version: string;
   readonly canAsk: boolean;
   readonly #rules: readonly PolicyRule[];
+  readonly #offered = new WeakMap<readonly Subject[], readonly Subject[]>();
 
   constructor(
     private readonly config: PolicyRules & { readonly hardline: Hardline },
@@ -132,6 +133,11 @@ export class Policy {
     if (this.#alwaysDenies(tool)) return false;
     const rules = this.#rules.filter((rule) => fitsTool(rule, tool));
     return this.#ownVerdict(tool).decision !== "deny" || rules.some((rule) => rule.decision !== "deny");
+  }
+
+  /** Those of `tools` that it offers. The same list gives the same list. */
+  offered<Tool extends Subject>(tools: readonly Tool[]): readonly Tool[] {
+    return this.#offered.getOrInsertComputed(tools, () => tools.filter((tool) => this.offers(tool))) as readonly Tool[];
   }
 
   /** Without `args`, the decision for a call that no argument rule fits. */
