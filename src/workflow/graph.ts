@@ -1,7 +1,7 @@
 import { formatDuration } from "../config/values/duration.ts";
 import { excerpt } from "../util/text.ts";
 import type { Block, Step, Workflow } from "./steps.ts";
-import type { Template } from "./template.ts";
+import { outline, type Template } from "./template.ts";
 
 /** An edge that has left a node, and has yet to reach the next. */
 interface Exit {
@@ -9,20 +9,22 @@ interface Exit {
   readonly label?: string;
 }
 
+/** Mermaid acts on these even in an escaped label: a statement, a line break, a formula and an icon. */
+const KEYWORD = /direction(?= )|\\(?=n)|\$(?=\$)|:(?=fa-)/g;
+const WORD_JOINER = "\u2060";
+
 /** Mermaid reads `#N;` as a character, so no text can end a label or add markup. */
-function quoted(...lines: (string | undefined)[]): string {
-  const escaped = lines.flatMap((line) =>
-    line ? excerpt(line, 60).replace(/[^\p{L}\p{N} .,_=?!()'…-]/gu, (mark) => `#${mark.codePointAt(0)};`) : [],
-  );
-  return `"${escaped.join("<br>")}"`;
+function escaped(text: string): string {
+  return excerpt(text, 60)
+    .replace(KEYWORD, `$&${WORD_JOINER}`)
+    .replace(/[^\p{L}\p{N} .,_=?!()'…-]/gu, (mark) => `#${mark.codePointAt(0)};`);
 }
 
-function wordsOf(template: Template): string {
-  if (template.type === "literal") return String(template.value);
-  return template.type === "text"
-    ? template.parts.map((part) => (typeof part === "string" ? part : "…")).join("")
-    : "…";
+function quoted(...lines: (string | undefined)[]): string {
+  return `"${lines.flatMap((line) => (line ? escaped(line) : [])).join("<br>")}"`;
 }
+
+const wordsOf = (template: Template): string => outline(template, "…");
 
 function summaryOf(step: Step): string {
   switch (step.kind) {

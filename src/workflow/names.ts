@@ -10,7 +10,7 @@ export type Names = ReadonlyMap<string, Shape>;
 
 const PLAIN_REFERENCE = /^\s*\w+(\.\w+|\[(\d+|"[^"]*"|'[^']*')\])*\s*$/;
 /** A reference with too few braces, or with no dollar sign. */
-const NEAR_MISS = /(?:\$\{|(?<!\$)\{\{)\s*(\w+)[.[\w\]]*\s*\}/g;
+const NEAR_MISS = /(?:\$\{|(?<!\$)\{\{)\s*(\w+)(?:[.[][.[\w\]]*)?\s*\}/g;
 const SECRET = /\$\{env:|\{\{\s*secret[\w-]*\s*:/;
 
 /** What people bring from other workflow formats. */

@@ -7,7 +7,7 @@ import { bounded } from "./size.ts";
 
 const OPEN = "${{";
 /** What can hold a `}}` that does not end an expression: a string, or the braces of a map. */
-const TOKEN = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[{}]/gs;
+const TOKEN = /"(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[{}]/gs;
 
 /** An expression, and where it was written. */
 export interface Formula extends Expression {
@@ -50,7 +50,9 @@ function readText(text: string, place: Place): Template {
   let from = 0;
   for (let open = text.indexOf(OPEN); open >= 0; open = text.indexOf(OPEN, from)) {
     const start = open + OPEN.length;
-    const end = endOfFormula(text, start) ?? place.report(`${OPEN} is not closed; end the expression with }}`, open);
+    const end =
+      endOfFormula(text, start) ??
+      place.report(`${OPEN} is not closed; close its quotes, and end the expression with }}`, open);
     if (end === undefined) break;
     parts.push(text.slice(from, open), readFormula(text.slice(start, end), place, start));
     from = end + 2;
@@ -85,6 +87,14 @@ export function formulasOf(template: Template): Formula[] {
     if (leaf.type === "text") return leaf.parts.filter((part) => typeof part !== "string");
     return leaf.type === "formula" ? [leaf.formula] : [];
   });
+}
+
+/** The template's own words, with `gap` for whatever is computed. */
+export function outline(template: Template, gap: string): string {
+  if (template.type === "literal") return String(template.value);
+  return template.type === "text"
+    ? template.parts.map((part) => (typeof part === "string" ? part : gap)).join("")
+    : gap;
 }
 
 /** Gives a variable's value. */

@@ -111,6 +111,12 @@ test("the editors' schema takes every kind of step, and refuses unknown keys and
   }
 });
 
+test.each(["direction TB", "\\n", "$$", "fa:fa-user"])("the graph breaks up %s, which Mermaid would act on", (set) => {
+  const graph = toMermaid(load(JSON.stringify({ steps: [{ set }] })).workflow);
+  const shown = graph.replace(/#(\d+);/g, (_all, code) => String.fromCodePoint(code));
+  expect([shown.includes(set), shown.replaceAll("\u2060", "").includes(set)]).toEqual([false, true]);
+});
+
 test("the graph has a node for each step, and keeps text out of its syntax", () => {
   const text = `steps:\n- {id: a, approval: 'Say "hi" <b>'}\n- loop: [{wait: 1m}]\n  until: a.by == "x"\n  max: 2`;
   expect(toMermaid(load(text).workflow)).toBe(`flowchart TD
