@@ -111,6 +111,10 @@ export class Attempt {
   addWait(wait: Wait): void {
     this.waits.set(wait.id, wait);
     this.journal.unwritten.waits.push(wait);
+    // A later attempt would not read the newest, and would ask for them again for ever.
+    if (this.waits.size > MAX_WAITS) {
+      this.control.abort({ status: "failed", reason: "step", detail: `a run may have ${MAX_WAITS} waits` });
+    }
   }
 
   /** Nobody can answer it any more. */
