@@ -63,6 +63,7 @@ export function eventOf(entry: Entry, runId: string, traceId: string): Event {
     state: _state,
     digest: _digest,
     document: _document,
+    signals: _signals,
     data: _data,
     value: _value,
     error: _error,

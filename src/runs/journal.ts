@@ -95,8 +95,8 @@ export interface Entries {
   spawn: { call: string; child: string; content: SubagentBrief };
   subagent_ended: Ending;
 
-  /** The run's own copy of its workflow. */
-  workflow: { has_finally: boolean; document: Json };
+  /** The run's own copy of its workflow. `signals` has a glob for each name that a step may wait for. */
+  workflow: { has_finally: boolean; signals?: readonly string[]; document: Json };
   step_started: StepEntries["step_started"];
   step_tried: StepEntries["step_tried"];
   step_ended: Span & StepEntries["step_ended"];

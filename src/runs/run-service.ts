@@ -3,6 +3,7 @@ import type { StoredEvent } from "../telemetry/event.ts";
 import { Fault, isFault } from "../util/fault.ts";
 import { MAX_JSON_DEPTH, nestsDeeperThan } from "../util/json.ts";
 import { Listeners } from "../util/listeners.ts";
+import { excerpt, matchesGlob } from "../util/text.ts";
 import { onAbort, unlessAborted } from "../util/waiting.ts";
 import type { Change } from "./changes.ts";
 import { eventOf, traceIdOf } from "./events.ts";
@@ -78,11 +79,26 @@ export class RunService {
       throw new Fault("invalid", "a signal's name is 1 to 200 letters, digits or any of _ . : @ -");
     if (nestsDeeperThan(signal.body, MAX_JSON_DEPTH))
       throw new Fault("invalid", `the body nests deeper than ${MAX_JSON_DEPTH} levels`);
-    await this.get(id, view);
+    const { status } = await this.get(id, view);
+    const awaited = isTerminal(status) ? undefined : await this.#awaitedSignals(id);
+    if (awaited && !awaited.some((glob) => matchesGlob(glob, signal.name))) {
+      const fix =
+        awaited.length > 0 ? `its steps wait for ${excerpt(awaited.join(", "))}` : "it has no step that waits for one";
+      throw new Fault("invalid", `the run ${id} cannot take the signal ${signal.name}: ${fix}`);
+    }
     const result = await this.store.signal(id, this.runtime.mask.conceal(signal));
     if (result === "ended") throw new Fault("conflict", `the run ${id} has ended, so no step will take the signal`);
     if (result === "full") throw new Fault("full", `the run ${id} has too many signals that no step has taken`);
     return this.get(id);
+  }
+
+  /** Undefined until the run has begun, as any worker of its agent may give it its workflow. */
+  async #awaitedSignals(id: string): Promise<readonly string[] | undefined> {
+    for await (const { entry } of readJournal(this.store, id, 0)) {
+      if (entry.type === "workflow") return entry.signals;
+      if (entry.type === "message") return [];
+    }
+    return undefined;
   }
 
   /** One that is outside the view is not found. */

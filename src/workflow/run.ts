@@ -20,7 +20,8 @@ import { LiveWaits } from "./live-waits.ts";
 import { type Problem, showKeys } from "./problems.ts";
 import { hasBegunFinally, Runner } from "./runner.ts";
 import type { Caller } from "./step-calls.ts";
-import type { Workflow } from "./steps.ts";
+import { allSteps, type Workflow } from "./steps.ts";
+import { outline } from "./template.ts";
 import { checkWritten } from "./written.ts";
 
 /** A process that stays up sleeps only through a timer that is too short to be worth a suspension. */
@@ -57,6 +58,11 @@ async function untilStopped(attempt: Attempt, waits: LiveWaits, walk: () => Prom
   }
 }
 
+function signalsOf(workflow: Workflow): string[] {
+  const waits = allSteps(workflow).flatMap((step) => (step.kind === "wait" ? step.wait : []));
+  return [...new Set(waits.flatMap((wait) => (typeof wait === "number" ? [] : outline(wait.signal, "*"))))];
+}
+
 /** The run's own copy, which its first attempt takes from the agent. */
 function workflowOf(attempt: Attempt, { config }: LoadedAgent): Workflow {
   const stored = attempt.earlierSteps.find((entry) => entry.type === "workflow")?.document;
@@ -69,7 +75,11 @@ function workflowOf(attempt: Attempt, { config }: LoadedAgent): Workflow {
   if (attempt.run.task.instruction !== undefined || attempt.state.agents[ROOT_AGENT].opened > 0) {
     throw new Fault("invalid", "the run was made for an instruction, and this agent has a workflow");
   }
-  attempt.record(ROOT_AGENT, "workflow", { has_finally: workflow.finally !== undefined, document });
+  attempt.record(ROOT_AGENT, "workflow", {
+    has_finally: workflow.finally !== undefined,
+    signals: signalsOf(workflow),
+    document,
+  });
   return workflow;
 }
 
