@@ -132,6 +132,7 @@ export function hostOf(attempt: Attempt, agent: LoadedAgent, options: HostOption
     isRepeatable: (tool) => calls().isRepeatable(tool),
     wasSent: (call) => calls().wasSent(call),
     recordUnsent: ({ path, call, tool }) => attempt.record(path, "call_unsent", { call, tool }),
+    recordSuccess: (call, text) => calls().recordSuccess(call, text),
     callTool: (request) => calls().callTool(request),
     runAgent: (request) =>
       calls()

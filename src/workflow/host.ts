@@ -100,6 +100,8 @@ export interface WorkflowHost {
   /** The call has left, and may have taken effect. */
   wasSent(call: StepCall): boolean;
   recordUnsent(call: StepCall): void;
+  /** For a call that was sent, whose result came from an operator or a `once` key. */
+  recordSuccess(call: StepCall, text: string): void;
   /** Sends the call even if it `wasSent`. */
   callTool(request: ToolRequest): Promise<ToolAnswer>;
   runAgent(request: AgentRequest): Promise<AgentAnswer>;

@@ -2,7 +2,7 @@
 import { runAgent } from "../loop/agent-run.ts";
 import { recollect } from "../loop/recollection.ts";
 import type { AgentScope, LoopScope } from "../loop/scope.ts";
-import { toolError } from "../model/message.ts";
+import { toolError, toolText } from "../model/message.ts";
 import type { Entries } from "../runs/journal.ts";
 import { INTERRUPTED } from "../runs/outcome.ts";
 import { callAt, newAgent } from "../runs/state.ts";
@@ -58,6 +58,13 @@ export class StepCalls {
     const result = this.#results.get(path);
     if (result) this.caller.scope.attempt.record(path, "result", result);
     this.#results.delete(path);
+  }
+
+  recordSuccess({ path, call, tool }: StepCall, text: string): void {
+    const { entropy } = this.caller.scope.attempt.runtime;
+    const span = { span_id: entropy.hex(8), parent_span_id: this.spanIdOf(path), dur_ms: 0 };
+    const summary = summaryOf({ type: "answer", result: toolText(text), trust: "untrusted" }, call, text);
+    this.#results.set(path, { call, tool: this.#find(tool)?.id ?? tool, ...span, ...summary });
   }
 
   async callTool(request: ToolRequest): Promise<ToolAnswer> {

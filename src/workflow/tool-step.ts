@@ -62,7 +62,7 @@ class ToolStep {
   async #claim(): Promise<Result | undefined> {
     const { host, path } = this.context;
     const claim = this.call.once === undefined ? undefined : await host.claimOnce(this.call.once, path);
-    if (claim?.type === "done") return this.#valueOf(claim.result as ToolValue);
+    if (claim?.type === "done") return this.#recovered(claim.result as ToolValue);
     if (claim?.type === "busy") return this.#waitForHolder(claim.runId);
     const wasSent = host.wasSent(this.#current);
     // Another run's call had another idempotency key, so only an operator can clear a doubt about it.
@@ -127,7 +127,7 @@ class ToolStep {
     const { happened, result = null } = objectOf(reply.answer);
     const value = { text: asText(result), structured: result };
     await this.#settle(happened ? value : "free");
-    if (happened) return this.#valueOf(value);
+    if (happened) return this.#recovered(value);
     host.recordUnsent(this.#current);
     tried();
     return undefined;
@@ -151,6 +151,13 @@ class ToolStep {
   #settle(result: ToolValue | "free" | "in_doubt"): Promise<void> | undefined {
     const { host, path } = this.context;
     return this.call.once === undefined ? undefined : host.settleOnce(this.call.once, path, result);
+  }
+
+  /** The result came by another way than the call's own answer. */
+  #recovered(value: ToolValue): Promise<Result> {
+    const { host } = this.context;
+    if (host.wasSent(this.#current)) host.recordSuccess(this.#current, value.text);
+    return this.#valueOf(value);
   }
 
   async #valueOf({ text, structured }: ToolValue): Promise<Result> {

@@ -268,6 +268,15 @@ describe("with a store", () => {
     expect([stdout, model.requests.length], stderr).toEqual(["cancelled\n", 1]);
   });
 
+  test("a lost call that an operator confirms counts for --require-tool", async () => {
+    const agentd = commandsOn();
+    const args = [...workflow("steps: [{tool: fx.sleep, timeout: 200ms}]"), ...mcpHttp().args];
+    expect((await agentd.run(...args, "--require-tool", "fx.sleep")).code).toBe(8);
+    const [{ approval_id: id }] = await agentd.pending();
+    const { code, stderr } = await agentd.run("approval", "approve", id, "--answer", '{"happened": true}');
+    expect(code, stderr).toBe(0);
+  });
+
   test("a retry makes only the failed call again, under a new key", async () => {
     const agentd = commandsOn();
     const flaky = (_args, { fixture }) => ({
@@ -318,6 +327,8 @@ output: \${{ [input.n, sent] }}`;
   const { run_id: id, detail } = await post("/v1/runs?wait=9", { n: 0 });
   expect(detail).toContain("a timer");
   await agentd.event("step.waiting");
+  const misspelt = await agentd.send(`/v1/runs/${id}/signals/og-0`, { json: 1 });
+  expect([misspelt.status, await misspelt.text()]).toEqual([400, expect.stringContaining("its steps wait for go-*")]);
   await post(`/v1/runs/${id}/signals/go-0`, { ok: true }, { "idempotency-key": "k" });
   expect((await agentd.event("run.completed")).status).toBe("completed");
   expect((await post(`/v1/runs/${id}/signals/go-0`, 2, { "idempotency-key": "k" })).result).toBe('[0,{"ok":true}]');
@@ -415,6 +426,13 @@ describe("workflow.run", () => {
     expect([code, mcp.calls.length, output.includes("3"), output.includes("secret")]).toEqual([0, 3, true, false]);
   });
 
+  test("reads a long text that is nearly an expression at once", async () => {
+    const texts = [`{{${"a".repeat(400_000)}`, `\${{${'\\"'.repeat(200_000)}`];
+    const args = ["--enable-workflows", "--context-window", "9000000", "--deadline", "20s"];
+    const { code, requests } = await job([write(texts.map((set) => ({ set }))), "done"], args);
+    expect([code, requests.at(-1).results]).toEqual([0, [expect.stringContaining("is not closed")]]);
+  });
+
   test("waits for a step's approval, and goes on from the journal", async () => {
     const agentd = commandsOn();
     const mcp = mcpHttp();
@@ -424,7 +442,9 @@ describe("workflow.run", () => {
     ]);
     const flags = ["--instruction", "Go", ...model.args, ...mcp.args, "--enable-workflows", "--ask-tool", "fx.put"];
     expect((await agentd.run(...flags)).code).toBe(8);
-    const [{ approval_id: id, agent_path: path }] = await agentd.pending();
+    const [{ approval_id: id, agent_path: path, run_id }] = await agentd.pending();
+    const signalled = await agentd.run("run", "signal", run_id, "go");
+    expect([signalled.code, signalled.stderr]).toEqual([2, expect.stringContaining("no step that waits for one")]);
     expect([path, (await agentd.run("approval", "approve", id)).code]).toEqual(["0/1.1/tool#2", 0]);
     expect([namesOf(mcp), model.requests.length]).toEqual([["counter", "put"], 2]);
   });

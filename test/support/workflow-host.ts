@@ -116,6 +116,7 @@ export class World {
       isRepeatable: (tool) => /^(fx\.)?read/.test(tool),
       wasSent: (call) => sent.has(keyOf(call)),
       recordUnsent: (call) => record({ type: "unsent", key: keyOf(call) }),
+      recordSuccess() {},
       callTool: alive(async (request) => {
         const { tool, args, call, signal, timeoutMs = Number.POSITIVE_INFINITY } = request;
         const key = keyOf(request);
