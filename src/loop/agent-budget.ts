@@ -17,7 +17,7 @@ interface Decision {
   readonly waits?: true;
 }
 
-export interface BudgetReservation extends Reservation {
+interface BudgetReservation extends Reservation {
   /** Present when so little was left that an ordinary reply may be cut, and the next day or month would give more. */
   postpone?(): Promise<void>;
 }

@@ -1,4 +1,4 @@
-import type { UserMessage } from "../model/message.ts";
+import { notice, type UserMessage } from "../model/message.ts";
 import type { Input } from "../runs/run.ts";
 import type { ToolServer } from "../tools/tool-server.ts";
 import { sha256 } from "../util/hash.ts";
@@ -47,10 +47,6 @@ export function inputMessage({ label, text, media }: Input): UserMessage {
 
 export function dateMessage(now: number, zone: string): UserMessage {
   return { role: "user", kind: "date", trust: "platform", text: `Today is ${localDate(now, zone)} (${zone}).` };
-}
-
-function notice(text: string): UserMessage {
-  return { role: "user", kind: "notice", trust: "platform", text };
 }
 
 export const SUM_UP = notice(

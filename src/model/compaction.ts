@@ -1,6 +1,6 @@
 import { BYTES_PER_TOKEN, cutToBytes, estimateTokens, excerpt } from "../util/text.ts";
 import { entryTokens, goalOf, withoutMedia, withoutState } from "./conversation.ts";
-import type { ToolCall, ToolMessage, UserMessage } from "./message.ts";
+import { notice, type ToolCall, type ToolMessage, type UserMessage } from "./message.ts";
 import type { Entry } from "./model.ts";
 
 // What an old turn keeps of each text, result and set of arguments.
@@ -106,7 +106,7 @@ function fold(entries: readonly Entry[], goal: Set<Entry>, target: number, diges
 }
 
 function digestOf(all: readonly string[], maxTokens: number): Digest {
-  let left = maxTokens - entryTokens({ role: "user", kind: "notice", trust: "platform", text: DIGEST_HEADING });
+  let left = maxTokens - entryTokens(notice(DIGEST_HEADING));
   const firstTooMany = all.findLastIndex((line) => {
     left -= estimateTokens(`${line}\n`);
     return left < 0;

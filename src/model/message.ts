@@ -73,6 +73,11 @@ export interface ToolDeclaration {
   readonly parameters: JsonObject;
 }
 
+/** What agentd itself tells the model. */
+export function notice(text: string): UserMessage {
+  return { role: "user", kind: "notice", trust: "platform", text };
+}
+
 export function toolError(text: string): ToolResult {
   return { text, isError: true };
 }

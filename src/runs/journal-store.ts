@@ -58,7 +58,7 @@ export interface RunWrite {
 
 export type Written = Pick<Run, "status" | "updatedAt">;
 
-export interface StoredEntry {
+interface StoredEntry {
   /** Counts a session's entries from 1, without gaps. */
   readonly seq: number;
   readonly runId: string;
@@ -71,7 +71,7 @@ export interface JournalPage {
   readonly mayHaveMore: boolean;
 }
 
-export interface WaitQuery {
+interface WaitQuery {
   readonly runId: string;
   readonly kind?: Wait["kind"];
   readonly pendingOnly: boolean;

@@ -13,7 +13,7 @@ export const TERMINAL_STATUSES = [
   "crashed",
   "failed",
 ] as const;
-export type TerminalStatus = (typeof TERMINAL_STATUSES)[number];
+type TerminalStatus = (typeof TERMINAL_STATUSES)[number];
 
 export type FailureReason = "model" | "mcp" | "store" | "config" | "output_schema" | "required_tool" | "step" | "input";
 

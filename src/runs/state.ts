@@ -9,7 +9,7 @@ import { ROOT_AGENT } from "./run.ts";
 export const REFUSE = "agent.refuse";
 
 /** What the journal holds about one tool call. */
-export interface CallState {
+interface CallState {
   approvalId?: string;
   /** Set once the call has been dispatched. */
   idempotencyKey?: string;

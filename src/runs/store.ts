@@ -1,3 +1,4 @@
+import { Fault } from "../util/fault.ts";
 import type { Json, JsonObject } from "../util/json.ts";
 import type { Change, Relay } from "./changes.ts";
 import type { JournalStore, Lease, Ledger, Mark, Message, MessageKey } from "./journal-store.ts";
@@ -82,7 +83,7 @@ export interface ApprovalQuery extends Pick<RunQuery, "agents" | "since" | "afte
 export type ListedApproval = Approval & Pick<Run, "agent">;
 
 /** A browser's login. It holds only hashes. */
-export interface Login {
+interface Login {
   readonly id: string;
   readonly principal: string;
   readonly proof: string;
@@ -102,7 +103,7 @@ export interface SentSignal {
 }
 
 /** A step that is to make a call once, over all of an agent's runs. */
-export interface OnceHolder {
+interface OnceHolder {
   readonly agent: string;
   readonly key: string;
   readonly lease: Pick<Lease, "id" | "attempt">;
@@ -230,4 +231,8 @@ export interface Store extends JournalStore {
   /** The fault to report, if the database has left every request unanswered for a while. */
   silence(): Error | undefined;
   close(): Promise<void>;
+}
+
+export function leaseLost({ id, attempt }: Lease): Fault {
+  return new Fault("fenced", `attempt ${attempt} no longer holds the lease on run ${id}`);
 }

@@ -1,19 +1,19 @@
 import type { Agents } from "../agents/agents.ts";
 import type { LoadedAgent } from "../agents/loaded-agent.ts";
-import { Fault, isFault, messageOf } from "../util/fault.ts";
+import { isFault, messageOf } from "../util/fault.ts";
 import { coalesced } from "../util/waiting.ts";
 import type { Change } from "./changes.ts";
 import { CANCELLED, type Executor, type Started } from "./executor.ts";
 import { type Claim, isSettled, type NewRun, type Run } from "./run.ts";
 import type { Runtime } from "./runtime.ts";
-import { type Enqueued, type EnqueueOptions, type LeaseTerms, SERVING_LEASES, type Store } from "./store.ts";
+import { type Enqueued, type EnqueueOptions, type LeaseTerms, leaseLost, SERVING_LEASES, type Store } from "./store.ts";
 
 const RETRY_MS = 1000;
 /** Over a lease, so that a worker which lost a run to a failed write renews once more, and can claim it again. */
 const BEATS_UNTIL_IDLE = 5;
 const CLAIMED_AT_ONCE = 100;
 
-export interface WorkerOptions {
+interface WorkerOptions {
   readonly slots: number;
   readonly leaseMs: number;
   /** It claims from its agents' queues. Otherwise it works only on the runs that it is told to adopt. */
@@ -237,7 +237,7 @@ export class Worker {
     const kept = await this.store.renew(leases, this.#terms, queues).catch(() => undefined);
     for (const { claim, abort } of kept ? attempts : []) {
       const lease = kept?.get(claim.id);
-      if (!lease) abort(new Fault("fenced", `attempt ${claim.attempt} no longer holds the lease on run ${claim.id}`));
+      if (!lease) abort(leaseLost(claim));
       else if (lease.cancelRequested) abort(CANCELLED);
     }
   }

@@ -1,6 +1,5 @@
 import type { Backlog } from "../runs/store.ts";
-import type { BigInteger, Database } from "./database.ts";
-import { listOf } from "./run-rows.ts";
+import { type BigInteger, type Database, listOf } from "./database.ts";
 import { sql } from "./statement.ts";
 
 export async function readBacklog(db: Database, agents: readonly string[]): Promise<Backlog> {

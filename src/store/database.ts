@@ -1,7 +1,7 @@
 import type { Change } from "../runs/changes.ts";
 import type { Store } from "../runs/store.ts";
 import { Fault, messageOf } from "../util/fault.ts";
-import type { Statement } from "./statement.ts";
+import { type Statement, sql } from "./statement.ts";
 
 export interface Dialect {
   readonly name: "sqlite" | "postgres";
@@ -25,7 +25,7 @@ export interface Transaction extends Reader {
   lock(names: readonly string[]): void;
 }
 
-export type Columns<Row> = { readonly [Name in keyof Row]?: "text" | "bigint" };
+type Columns<Row> = { readonly [Name in keyof Row]?: "text" | "bigint" };
 
 /** All that differs between SQLite and PostgreSQL. */
 export interface Database extends Reader {
@@ -58,6 +58,12 @@ export interface Database extends Reader {
   /** Applies the missing migrations in one transaction. Resolves to the revision that it found. */
   migrate(): Promise<number>;
   close(): Promise<void>;
+}
+
+/** What follows `IN`, or a table with the one column `item`. */
+export function listOf(db: Database, texts: readonly string[]): Statement {
+  const rows = texts.map((item) => ({ item }));
+  return sql`(SELECT item FROM ${db.given(rows, { item: "text" })})`;
 }
 
 export function storeFault(name: string, error: unknown): Fault {

@@ -12,10 +12,10 @@ import {
 } from "../runs/run.ts";
 import type { Enqueued, EnqueueOptions } from "../runs/store.ts";
 import { sha256 } from "../util/hash.ts";
-import type { Database, Transaction } from "./database.ts";
+import { type Database, listOf, type Transaction } from "./database.ts";
 import { insertArtifacts } from "./journal-rows.ts";
 import { wake } from "./lines.ts";
-import { listOf, selectRuns, selectSessions } from "./run-rows.ts";
+import { selectRuns, selectSessions } from "./run-rows.ts";
 import { insertSightings, keyOf, type Seen, selectSightings } from "./sightings.ts";
 import { fromText, sql } from "./statement.ts";
 

@@ -1,7 +1,7 @@
 import { SERVING_LEASES, type Store } from "../runs/store.ts";
 import type { Clock } from "../util/clock.ts";
-import type { BigInteger, Database } from "./database.ts";
-import { CLAIM_COLUMNS, type ClaimRow, claimOf, listOf } from "./run-rows.ts";
+import { type BigInteger, type Database, listOf } from "./database.ts";
+import { CLAIM_COLUMNS, type ClaimRow, claimOf } from "./run-rows.ts";
 import { fromText, sql } from "./statement.ts";
 
 /** Taking runs, keeping them, and knowing who else is there to take them. */

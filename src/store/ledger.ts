@@ -1,10 +1,9 @@
 import type { Ledger } from "../runs/journal-store.ts";
 import type { Balance, Spend, UsageRow } from "../runs/spending.ts";
-import type { BigInteger, Database, Reader, Transaction } from "./database.ts";
+import { type BigInteger, type Database, listOf, type Reader, type Transaction } from "./database.ts";
 import { swapValue } from "./enqueue.ts";
 import { announceQueued } from "./lines.ts";
 import { insertMessages } from "./outbox.ts";
-import { listOf } from "./run-rows.ts";
 import { fromText, joined, Statement, sql, where } from "./statement.ts";
 
 // Money is kept in whole nanodollars, so that sums are exact and both databases agree.

@@ -1,5 +1,5 @@
 import type { RunStatus } from "../runs/run.ts";
-import type { Database, Transaction } from "./database.ts";
+import { type Database, listOf, type Transaction } from "./database.ts";
 import { fromText, type Statement, sql } from "./statement.ts";
 
 // Runs that share a concurrency key form a line, and only the first in it can be claimed.
@@ -46,15 +46,11 @@ export function wake(tx: Transaction, runId: string, now: number): Promise<void>
 
 /** Makes the first in each of these locked lines claimable, if it was waiting behind another. */
 export function advanceLines(db: Database, tx: Transaction, keys: readonly string[]): Promise<void> {
-  const lines = db.given(
-    keys.map((line) => ({ line })),
-    { line: "text" },
-  );
   return announceQueued(
     tx,
     sql`UPDATE agentd_runs SET claimable_at = ${db.now()}
       WHERE ordinal IN (SELECT (SELECT ordinal FROM agentd_runs
-          WHERE concurrency_key = given.line AND turn IS NOT NULL ORDER BY turn LIMIT 1) FROM ${lines})
+          WHERE concurrency_key = lines.item AND turn IS NOT NULL ORDER BY turn LIMIT 1) FROM ${listOf(db, keys)} AS lines)
         AND status || '' = 'queued' AND claimable_at IS NULL`,
   );
 }

@@ -1,6 +1,5 @@
 import type { OwnedPage, OwnedQuery } from "../runs/notes.ts";
-import type { BigInteger, Database } from "./database.ts";
-import { listOf } from "./run-rows.ts";
+import { type BigInteger, type Database, listOf } from "./database.ts";
 import { type Statement, sql, where } from "./statement.ts";
 
 /** One page of notes or schedules. `select` gives `ordinal` among its columns, and ends with the table's name. */

@@ -1,5 +1,5 @@
 import { type ApprovalQuery, PAGE_BYTES } from "../runs/store.ts";
-import type { Database } from "./database.ts";
+import { type Database, listOf } from "./database.ts";
 import { joined, type Statement, sql, where } from "./statement.ts";
 
 // A listing reads one page from an index for each status and each agent or owner, and merges them.
@@ -17,9 +17,7 @@ type Filter = Partial<Record<"owners" | "agents" | "statuses", Texts>>;
 
 /** A test of each row that uses no index. `IS TRUE` keeps PostgreSQL from making it a join, which would loop. */
 function isAmong(db: Database, column: Statement, texts: Texts): Condition {
-  if (texts === undefined) return false;
-  const rows = texts.map((item) => ({ item }));
-  return sql`(${column} IN (SELECT item FROM ${db.given(rows, { item: "text" })})) IS TRUE`;
+  return texts !== undefined && sql`(${column} IN ${listOf(db, texts)}) IS TRUE`;
 }
 
 /** The conditions of each page to merge. */

@@ -1,7 +1,7 @@
 import type { Store } from "../runs/store.ts";
 import type { Clock } from "../util/clock.ts";
-import type { BigInteger, Database, Transaction } from "./database.ts";
-import { listOf, RUN_BYTES } from "./run-rows.ts";
+import { type BigInteger, type Database, listOf, type Transaction } from "./database.ts";
+import { RUN_BYTES } from "./run-rows.ts";
 import { forgetOldDeliveries } from "./sightings.ts";
 import { fromText, type Statement, sql } from "./statement.ts";
 

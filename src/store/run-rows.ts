@@ -113,12 +113,6 @@ function pageOfRuns(db: Database, query: RunQuery): Statement {
   return sql`WHERE ordinal IN (${mergedOrdinals(sql`agentd_runs`, filters, query)}) ORDER BY ordinal DESC`;
 }
 
-/** What follows `IN`. */
-export function listOf(db: Database, texts: readonly string[]): Statement {
-  const rows = texts.map((item) => ({ item }));
-  return sql`(SELECT item FROM ${db.given(rows, { item: "text" })})`;
-}
-
 export function createRunReads(db: Database) {
   return {
     getSession: async (id) => (await selectSessions(db, sql`WHERE id = ${id}`))[0],

@@ -1,7 +1,6 @@
 import type { Schedule, ScheduleChange, ScheduleStore } from "../runs/schedules.ts";
-import type { BigInteger, Database, Transaction } from "./database.ts";
+import { type BigInteger, type Database, listOf, type Transaction } from "./database.ts";
 import { pageOf } from "./owned.ts";
-import { listOf } from "./run-rows.ts";
 import { fromText, type Statement, sql } from "./statement.ts";
 
 interface Row {

@@ -1,8 +1,7 @@
 import { SIGHTINGS_KEPT_MS, type Sighting, type Store } from "../runs/store.ts";
 import type { Clock } from "../util/clock.ts";
 import { sha256 } from "../util/hash.ts";
-import type { Database, Transaction } from "./database.ts";
-import { listOf } from "./run-rows.ts";
+import { type Database, listOf, type Transaction } from "./database.ts";
 import { fromText, type Statement, sql } from "./statement.ts";
 
 const ROWS_AT_ONCE = 1000;

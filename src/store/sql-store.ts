@@ -1,9 +1,8 @@
 import type { Written } from "../runs/journal-store.ts";
 import { canRetry, isTerminal } from "../runs/run.ts";
-import type { Store } from "../runs/store.ts";
+import { leaseLost, type Store } from "../runs/store.ts";
 import { batched } from "../util/batched.ts";
 import type { Clock } from "../util/clock.ts";
-import { Fault } from "../util/fault.ts";
 import { limiter } from "../util/waiting.ts";
 import { readBacklog } from "./backlog.ts";
 import type { Database } from "./database.ts";
@@ -75,7 +74,7 @@ export function createSqlStore(db: Database, clock: Clock): Store {
     async write(lease, changes) {
       const written = await write({ lease, ...changes });
       if (written) return written;
-      throw new Fault("fenced", `attempt ${lease.attempt} no longer holds the lease on run ${lease.id}`);
+      throw leaseLost(lease);
     },
 
     async createSession(session) {

@@ -1,13 +1,13 @@
 import { isCheckpoint, JOURNAL_VERSION } from "../runs/journal.ts";
 import type { Lease, Release, RunWrite, Written } from "../runs/journal-store.ts";
 import { isTerminal } from "../runs/run.ts";
-import type { BigInteger, Database, Transaction } from "./database.ts";
+import { type BigInteger, type Database, listOf, type Transaction } from "./database.ts";
 import { applyEffect, effectsIn, subjectOf } from "./effects.ts";
 import { insertArtifacts, type StoredArtifact } from "./journal-rows.ts";
 import { addSpend } from "./ledger.ts";
 import { advanceLines, announceQueued } from "./lines.ts";
 import { insertMessages } from "./outbox.ts";
-import { getRun, listOf } from "./run-rows.ts";
+import { getRun } from "./run-rows.ts";
 import { fromText, sql } from "./statement.ts";
 import { insertWaits, mustWait } from "./waits.ts";
 

@@ -34,6 +34,7 @@ export class Draft {
     this.onText(text);
   }
 
+  /** Adds a piece to `size`, and gives it as text. */
   counted(piece: unknown): string {
     const text = textOf(piece);
     this.size += text.length;

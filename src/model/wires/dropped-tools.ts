@@ -1,4 +1,5 @@
 import { estimateTokens } from "../../util/text.ts";
+import { notice } from "../message.ts";
 import type { Prompt } from "../model.ts";
 import { textsOf, wordsIn } from "./silent-cut.ts";
 
@@ -27,6 +28,5 @@ export function toolsInCount(prompt: Prompt, reported: number): "read" | "droppe
 
 /** The same tools with next to no text, which makes an unclear count clear. */
 export function toolsProbe(prompt: Prompt): Prompt {
-  const entries = [{ role: "user", kind: "notice", trust: "platform", text: "Say OK." } as const];
-  return { ...prompt, entries, outputSchema: undefined, outputRoom: 1, mustCap: true };
+  return { ...prompt, entries: [notice("Say OK.")], outputSchema: undefined, outputRoom: 1, mustCap: true };
 }
