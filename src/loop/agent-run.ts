@@ -42,7 +42,6 @@ export async function runAgent(scope: AgentScope, assignment: Assignment): Promi
     agentPath: agent.path,
     system,
     tools: tools.declared,
-    transcript: [],
     plan,
     outputSchema,
     record: recorder !== undefined,

@@ -95,7 +95,6 @@ export async function callModel(scope: AgentScope): Promise<"replied" | "over_bu
     signal,
     terms: () => ({
       step,
-      append: [],
       forbidTools: agent.summingUp !== undefined,
       tokenAllowance: budgetStatus(scope).tokenAllowance,
       outputAllowance,

@@ -24,7 +24,7 @@ export async function reservePayment(scope: AgentScope, endpoint: Endpoint): Pro
   const { process, agent, limits, ceiling, signal } = scope;
   if (!endpoint.price) return NOTHING_HELD;
   const step = agent.steps + 1;
-  process.send({ type: "grant", step, append: [], model: endpoint.spec, forbidTools: false, tokenAllowance: 0 });
+  process.send({ type: "grant", step, model: endpoint.spec, forbidTools: false, tokenAllowance: 0 });
   const answer = await process.receive(() => {});
   if (answer.type === "sign") throw new Error("an agent process began a request that it had no tokens for");
   if (answer.type !== "failure" || answer.promptTokens === undefined) return { ...NOTHING_HELD, answer };

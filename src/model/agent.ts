@@ -31,7 +31,6 @@ export function createAgent({ start, openModel }: { start: Start; openModel: Ope
   const append: Agent["append"] = (messages) => {
     for (const message of messages) conversation.append(message);
   };
-  append(start.transcript);
   const prefix = prefixes.getOrInsertComputed(start, () => JSON.stringify([system, tools]));
   const endpoints = new Map<string, KnownModel>();
   let prefixHash: string | undefined;
@@ -86,10 +85,9 @@ export function createAgent({ start, openModel }: { start: Start; openModel: Ope
   }
 
   const answer: Agent["answer"] = async (
-    { step, append: added, model: spec, forbidTools, tokenAllowance, outputAllowance },
+    { step, model: spec, forbidTools, tokenAllowance, outputAllowance },
     request,
   ) => {
-    append(added);
     prefixHash ??= sha256(prefix + instructionText());
     const known = await endpointFor(spec);
     const { model, window } = known;

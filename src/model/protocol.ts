@@ -14,7 +14,6 @@ export interface Start {
   readonly agentPath: string;
   readonly system: string;
   readonly tools: readonly ToolDeclaration[];
-  readonly transcript: readonly Message[];
   readonly plan: ContextPlan;
   /** Checked in the agent process, where a runaway `pattern` can be killed. */
   readonly outputSchema?: JsonObject;
@@ -26,8 +25,6 @@ export interface Grant {
   readonly type: "grant";
   /** Counts this agent's turns in this run from 1. A retry keeps its number. */
   readonly step: number;
-  /** Tool results and notices since the last grant. The agent adds its own replies itself. */
-  readonly append: readonly Message[];
   readonly model: ModelSpec;
   /** `unsigned` asks for a `sign` frame first. A replay has no route. */
   readonly route?: Route | "unsigned";
@@ -63,7 +60,7 @@ export type ToAgent = Addressed<
   | Start
   /** Begins another conversation with the last `Start`, so that they share its system text and tools. */
   | { readonly type: "start_alike" }
-  /** Adds to the conversation between grants, so that no single frame has to hold a long one. */
+  /** Adds to the conversation between grants. The agent adds its own replies itself. */
   | { readonly type: "append"; readonly messages: readonly Message[] }
   | Grant
   /** Asks for `delta` frames from now on, beginning with what has come of a reply that is under way. */

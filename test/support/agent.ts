@@ -42,20 +42,26 @@ export function modelSpec(provider, where, more) {
   };
 }
 
-export function startFrame(more) {
-  const start = { type: "start", agentPath: "0", system: "Be brief.", tools: TOOLS, plan };
-  return { ...start, transcript: [user("Read the notes.")], record: false, ...more };
+/** The frames that begin a conversation. */
+export function openingFrames({ transcript = [user("Read the notes.")], ...more } = {}) {
+  return [
+    { type: "start", agentPath: "0", system: "Be brief.", tools: TOOLS, plan, record: false, ...more },
+    { type: "append", messages: transcript },
+  ];
 }
 
 /** An agent in this process, with the test as its supervisor. */
-export function testAgent(model, start, open = openModel) {
-  const { answer: agent } = createAgent({ start: startFrame(start), openModel: open });
+export function testAgent(model, given, open = openModel) {
+  const [start, { messages }] = openingFrames(given);
+  const agent = createAgent({ start, openModel: open });
+  agent.append(messages);
   let step = 1;
   const driver = {
     streamed: "",
     async grant(append = [], more = {}) {
-      const grant = { type: "grant", step, append, model, forbidTools: false, tokenAllowance: 1e9, ...more };
-      const outcome = await agent(grant, {
+      agent.append(append);
+      const grant = { type: "grant", step, model, forbidTools: false, tokenAllowance: 1e9, ...more };
+      const outcome = await agent.answer(grant, {
         route: async () => ({ url: grant.model.url, headers: {} }),
         onText(text) {
           driver.streamed += text;

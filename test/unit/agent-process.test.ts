@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
 import { sha256 } from "../../src/util/hash.ts";
 import { lineSplitter } from "../../src/util/lines.ts";
-import { modelSpec, startFrame, user } from "../support/agent.ts";
+import { modelSpec, openingFrames, user } from "../support/agent.ts";
 import { defer } from "../support/cleanup.ts";
 import { serveLoopback } from "../support/loopback.ts";
 import { chatStream, mockModel, NEVER } from "../support/model.ts";
@@ -17,11 +17,10 @@ function agentProcess(origin, start, route) {
   const send = (frame) => child.stdin.write(`${JSON.stringify(frame)}\n`);
   const model = modelSpec("openai-chat", origin, { contextWindow: 1e7 });
   send({ type: "preconnect", route: { url: model.url, headers: {} } });
-  send(startFrame(start));
+  for (const frame of openingFrames(start)) send(frame);
   send({
     type: "grant",
     step: 1,
-    append: [],
     model,
     route: route ?? { url: model.url, headers: {} },
     tokenAllowance: 1e9,
