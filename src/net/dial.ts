@@ -111,9 +111,11 @@ function capped(response: Response, route: Route, signal: AbortSignal | undefine
   if (!response.body) return response;
   const isEventStream = /^text\/event-stream/i.test(response.headers.get("content-type") ?? "");
   const fits = isEventStream ? eventMeter() : bodyMeter();
-  const reader = response.body.getReader();
+  const source = response.body;
+  let reader: Pick<ReadableStreamDefaultReader<Uint8Array>, "read" | "cancel"> | undefined;
   const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
     try {
+      reader ??= source.getReader();
       const { done, value } = await reader.read();
       if (done) return controller.close();
       if (fits(value)) return controller.enqueue(value);
@@ -127,9 +129,21 @@ function capped(response: Response, route: Route, signal: AbortSignal | undefine
       throw explain(error, route, signal);
     }
   };
-  const body = new ReadableStream({ pull, cancel: (reason) => reader.cancel(reason) }, { highWaterMark: 0 });
+  const body = new ReadableStream({ pull, cancel: (why) => (reader ?? source).cancel(why) }, { highWaterMark: 0 });
   const limited = new Response(body, response);
+  if (isKnownToFit(response.headers)) {
+    // The runtime reads a whole body with fewer copies than a stream makes.
+    const text = (): Promise<string> =>
+      response.text().catch((error: unknown) => Promise.reject(explain(error, route, signal)));
+    Object.defineProperty(limited, "text", { value: text, configurable: true });
+  }
   return Object.defineProperty(limited, "url", { value: route.url });
+}
+
+/** With either encoding, the length says nothing of the body's size. */
+function isKnownToFit(headers: Headers): boolean {
+  if (headers.has("content-encoding") || headers.has("transfer-encoding")) return false;
+  return Number(headers.get("content-length") ?? Infinity) <= MAX_BODY_BYTES;
 }
 
 function bodyMeter(): (chunk: Uint8Array) => boolean {

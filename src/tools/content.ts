@@ -25,7 +25,7 @@ export function binaryPart(base64: string, mimeType: Json | undefined, what: str
 
 /** For a text that is nothing but an image or a PDF, in base64 or as a data URL. */
 export function encodedMedia(text: string): Part | undefined {
-  const base64 = text.replace(DATA_URL, "");
+  const base64 = text.startsWith("data:") ? text.replace(DATA_URL, "") : text;
   const head = Buffer.from(base64.slice(0, 2 * HEAD_BYTES), "base64");
   return mediaTypeOf(head) && !NOT_BASE64.test(base64) ? binaryPart(base64, undefined, "file") : undefined;
 }

@@ -32,6 +32,35 @@ test("a body may reach the cap and not pass it, compressed or not", async () => 
   );
 });
 
+test("a body that is read as text is capped and explained too, whatever length it claims", async () => {
+  const over = "x".repeat(MAX_BODY_BYTES + 1);
+  const bodies = {
+    chunked: `content-length: 2\r\ntransfer-encoding: chunked\r\n\r\n${over.length.toString(16)}\r\n${over}\r\n0\r\n\r\n`,
+    cut: "content-length: 5\r\n\r\nab",
+  };
+  using server = Bun.listen({
+    hostname: "127.0.0.1",
+    port: 0,
+    socket: {
+      data(socket, request) {
+        socket.data = Buffer.from(`HTTP/1.1 200 OK\r\n${bodies[/\/(\w+)/.exec(request)[1]]}`);
+        sendRest(socket);
+      },
+      drain: sendRest,
+    },
+  });
+  function sendRest(socket) {
+    socket.data = socket.data.subarray(socket.write(socket.data));
+    if (socket.data.length === 0) socket.end();
+  }
+  const failureAt = (url) => failureOf(get(url).then((response) => response.text()));
+  expect(await (await get(serving("é"))).text()).toBe("é");
+  expect((await failureAt(serving(over))).reason).toBe("too_large");
+  expect((await failureAt(serving(Bun.gzipSync(over), { "content-encoding": "gzip" }))).reason).toBe("too_large");
+  expect((await failureAt(`http://127.0.0.1:${server.port}/chunked`)).reason).toBe("too_large");
+  expect((await failureAt(`http://127.0.0.1:${server.port}/cut`)).reason).toBe("broken");
+});
+
 test.each(["\n", "\r\n", "\r"])("in a stream with %j line ends the cap is on each event", async (end) => {
   const line = `data: ${"x".repeat(2 ** 20)}${end}`;
   const events = (line + end).repeat(9);
