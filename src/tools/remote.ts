@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { failedCall, toolError } from "../model/message.ts";
 import { messageOf } from "../util/fault.ts";
+import type { JsonObject } from "../util/json.ts";
 import { objectSchema } from "./object-schema.ts";
 import type { Peer } from "./peer.ts";
 import { builtIn, described, type Tool, wireName } from "./tool.ts";
@@ -43,11 +44,20 @@ export function serverTools(servers: readonly ToolServer[], builtIns: readonly T
       ? async (args, context) =>
           (await import("./elicitation.ts")).callWithQuestions(server, { id, name: tool.name }, args, context)
       : (args, context) => server.call(tool.name, args, context);
+    let parameters: JsonObject | undefined;
     return {
       // What is allowed or on record under a built-in's name must never be a server's tool.
       ...(reserved.includes(id) ? { id: `mcp:${id}`, shadowedId: id } : { id }),
       server: server.spec.name,
-      declaration: { name: names[at] ?? id, description: tool.description, parameters: objectSchema(tool.inputSchema) },
+      declaration: {
+        name: names[at] ?? id,
+        description: tool.description,
+        // Of thousands of tools, a model is shown only a few.
+        get parameters() {
+          parameters ??= objectSchema(tool.inputSchema);
+          return parameters;
+        },
+      },
       annotations: tool.annotations,
       trust: "untrusted",
       repeatable: false,

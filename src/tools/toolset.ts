@@ -42,7 +42,7 @@ export function toolsetOf(permitted: readonly Tool[], room: PrefixRoom): Toolset
   );
   return {
     permitted,
-    declared: declared.map((tool) => tool.declaration),
+    declared: declared.map((tool) => ({ ...tool.declaration })),
     deferred: callable.length - declared.length,
     find: (name) => byName.get(name),
   };
