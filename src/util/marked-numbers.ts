@@ -5,6 +5,8 @@ import { inexactNumbers, isContainer } from "./json.ts";
 const MARK = "\ufdd0";
 const ESCAPED_MARK = "\\ufdd0";
 const MARKED = /^\ufdd0-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/i;
+/** Not all data is JSON: MCP's old transport sends a URL, whose session id may hold text such as `65e300`. */
+const JSON_DATA = /^data:\s*([{}[\]:,"\d-]|true|false|null)/;
 const SLICE_BYTES = 64 * 1024;
 const LF = 0x0a;
 const CR = 0x0d;
@@ -36,7 +38,7 @@ export function restoreNumbers(holder: object, toNumber: (literal: string) => un
 /** Read as Latin-1, every byte outside the numbers stays as it is. */
 function markDataLines(bytes: Buffer): Buffer {
   const text = bytes.toString("latin1");
-  const mark = (line: string): string => (line.startsWith("data:") ? markNumbers(line) : line);
+  const mark = (line: string): string => (JSON_DATA.test(line) ? markNumbers(line) : line);
   const lines = text.split("\n").map((line) => line.split("\r").map(mark).join("\r"));
   const marked = lines.join("\n");
   return marked.length === text.length ? bytes : Buffer.from(marked, "latin1");

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "bun:test";
 import { join } from "node:path";
 import { parseJson } from "../../src/util/json.ts";
+import { withMarkedNumbers } from "../../src/util/marked-numbers.ts";
 import { wireMessage } from "../support/a2a.ts";
 import { tempDir } from "../support/cleanup.ts";
 import { commandsOn, STORES } from "../support/commands.ts";
@@ -185,4 +186,12 @@ test("a server's instructions reach the model as its words, bounded, and only wi
   expect(await systemOf(speaking("Ask by id."))).toMatch(/<server-notes-\w+ source="raw">\nAsk by id.\n<\//);
   expect((await systemOf(speaking("word ".repeat(1e5)))).length).toBeLessThan(6000);
   expect(await systemOf([...speaking("Ask by id."), "--deny-tool", "raw.*"])).not.toContain("Ask by id.");
+});
+
+test("a session id in the old transport's endpoint event is not taken for a number", async () => {
+  const endpoint = "event: endpoint\ndata: /message?sessionId=9f17-b4a65e300932\n\n";
+  const stream = new Response(`${endpoint}data: {"n":\ndata: 65e300932}\n\n`, {
+    headers: { "content-type": "text/event-stream" },
+  });
+  expect(await withMarkedNumbers(stream).text()).toBe(`${endpoint}data: {"n":\ndata: "\\ufdd065e300932"}\n\n`);
 });
