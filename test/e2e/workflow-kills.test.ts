@@ -62,17 +62,21 @@ async function observe(document, killAt) {
   return { ...journals, calls, ending: { status, reason, detail, result } };
 }
 
-/** What is in flight at the end of `journal` and may be sent again: a call to the model, or to a tool with no effect. */
-function repeatable(journal) {
+/** The names of the calls that have no answer at the end of `journal`. */
+function inFlight(journal, isWanted) {
   const open = new Map();
-  for (const { type, path, tool, event } of journal) {
-    if (type === "call") open.set(path, tool.slice("fx.".length));
-    else if (type === "note" && event.event === "model.call.started") open.set(path, "model");
+  for (const { type, path, call, tool, event } of journal) {
+    if (type === "call") open.set(path, { call, name: tool.slice("fx.".length) });
+    else if (event?.event === "model.call.started") open.set(path, { name: "model" });
     else if (["result", "reply", "model_failure"].includes(type)) open.delete(path);
   }
-  return [...open.values()].filter((name) => name !== "write");
+  return [...open.values()].filter(isWanted).map(({ name }) => name);
 }
 
+/** An agent's tool call is never sent again: its model is told that the outcome is unknown. */
+const isAgents = ({ call }) => call?.includes(".");
+const mayRepeat = (open) => open.name !== "write" && !isAgents(open);
+const namesOf = (calls) => calls.map((line) => JSON.parse(line)[0]);
 const without = (list, others) =>
   others.reduce((left, other) => (left.includes(other) ? left.toSpliced(left.indexOf(other), 1) : left), list);
 
@@ -87,10 +91,9 @@ test("random workflows end the same way after a kill, and repeat only a call in 
       expect(atKill.length >= entry || atKill.at(-1).type === "ended").toBe(true);
       const where = `after entry ${entry} of ${JSON.stringify(document)}`;
       expect(ending, where).toEqual(unbroken.ending);
-      expect(new Set(calls), where).toEqual(new Set(unbroken.calls));
-      expect(without(unbroken.calls, calls), where).toEqual([]);
-      const repeated = without(calls, unbroken.calls).map((line) => JSON.parse(line)[0]);
-      expect(without(repeated, repeatable(atKill)), where).toEqual([]);
+      expect(unbroken.calls, where).toEqual(expect.arrayContaining(calls));
+      expect(without(namesOf(without(calls, unbroken.calls)), inFlight(atKill, mayRepeat)), where).toEqual([]);
+      expect(without(namesOf(without(unbroken.calls, calls)), inFlight(atKill, isAgents)), where).toEqual([]);
       return atKill;
     });
   }
