@@ -27,9 +27,9 @@ function restartOnlyChanges(current: Config, next: Config): string[] {
   // These can change while their options read the same: through a secret file or an overlay.
   const parts = (config: Config) => ({
     store: config.store,
-    "policy/hardline.yaml": config.agents[0].policy.hardline,
     "context/plan.yaml": config.plan,
     "runtime/limits.yaml": config.runtime,
+    "serving/limits.yaml": config.serve?.limits,
   });
   const old: Readonly<Record<string, unknown>> = parts(current);
   return Object.entries(parts(next))

@@ -45,6 +45,17 @@ describe("reload", () => {
     expect(problems).toEqual(["store: a change needs a restart"]);
   });
 
+  test.each([
+    ["runtime/limits.yaml", "lease_ms"],
+    ["serving/limits.yaml", "body_bytes"],
+  ])("refuses a change to %s, which is read only at the start", async (file, key) => {
+    const env = { AGENT_CONFIG_DIR: tempDir({ [file]: `${key}: 5000` }) };
+    const argv = ["serve", ...MODEL, "--store", "memory"];
+    const current = await configOf(argv, env);
+    writeFileSync(join(env.AGENT_CONFIG_DIR, file), `${key}: 6000`);
+    expect(await reloadConfig(current, inputs(argv, env))).toEqual({ problems: [`${file}: a change needs a restart`] });
+  });
+
   test("uses the validator of start-up", async () => {
     expect((await reloadWith({}, { max_steps: 0 })).problems).toEqual([expect.stringContaining("max_steps")]);
   });
