@@ -186,6 +186,8 @@ test("no output may overwrite the store, the config or another output", async ()
   ]) {
     expect(await problemsOf([...JOB, ...flags])).toContain(`which ${rival} uses`);
   }
+  const overInstruction = [...JOB.with(1, `@${path}`), "--output-file", path];
+  expect(await problemsOf(overInstruction)).toContain("which the configuration uses");
 });
 
 test("servers by name, and a key that is near no other, are explained", async () => {

@@ -122,7 +122,6 @@ export async function buildConfig(all: readonly [Settings, ...Settings[]], optio
     drafts.push({ agent, settings: own });
   }
   checkDrain(settings);
-  checkWrittenFiles(settings, store);
   const config = {
     invocation,
     use,
@@ -164,6 +163,7 @@ export async function buildConfig(all: readonly [Settings, ...Settings[]], optio
   );
   const agents: AgentConfig[] = [];
   for (const draft of drafts) agents.push(await withTexts(draft.agent, draft.settings, options));
+  checkWrittenFiles(settings, store);
   if (!stored) checkUnusedFlags(settings, { ...config, agents }, needsModel);
   for (const path of config.watchConfig ? [...findings.files].filter(isStream) : []) {
     settings.report("watch-config", `${path} is a pipe or a device, which a reload cannot read again`);
