@@ -15,6 +15,8 @@ export interface Findings {
   readonly files: Set<string>;
   /** The files that secrets and private keys came from. */
   readonly secretFiles: Set<string>;
+  /** What `once` has read. */
+  readonly readings: Map<unknown, unknown>;
 }
 
 export function newFindings(env: Environment, resolves: boolean, opensSecrets = resolves): Findings {
@@ -27,7 +29,13 @@ export function newFindings(env: Environment, resolves: boolean, opensSecrets = 
     secrets: new Set(),
     files: new Set(),
     secretFiles: new Set(),
+    readings: new Map(),
   };
+}
+
+/** Reads a value or a file once in a load. Any number of agents may share it, and a pipe has no second reading. */
+export function once<T>({ readings }: Findings, key: string | object, read: () => T): T {
+  return readings.getOrInsertComputed(key, read) as T;
 }
 
 /** Where a value was written. */

@@ -1,6 +1,6 @@
 import { Secrets } from "../util/secrets.ts";
 import { MODES, SERVERS, type Use } from "./commands.ts";
-import { attempt, type Findings, newFindings, report, type Site } from "./findings.ts";
+import { attempt, type Findings, newFindings, once, report, type Site } from "./findings.ts";
 import { describesAgent, type Layer } from "./options/option.ts";
 import { isOptionName, OPTIONS, type OptionName, type Table } from "./options/table.ts";
 import type { Entry } from "./sources/entry.ts";
@@ -49,7 +49,7 @@ export class Settings {
       const counted = OPTIONS[name].merges ? all : all.slice(-1);
       this.#byName.set(
         name,
-        counted.map((entry) => readEntry(entry, findings)),
+        counted.map((entry) => once(findings, entry, () => readEntry(entry, findings))),
       );
     }
   }

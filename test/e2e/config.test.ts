@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { version } from "../../package.json";
 import { run, start } from "../support/agentd.ts";
 import { defer, tempDir } from "../support/cleanup.ts";
-import { configFile, JOB } from "../support/config.ts";
+import { configFile, JOB, MODEL } from "../support/config.ts";
 import { mockModel } from "../support/model.ts";
 import { certificates } from "../support/tls.ts";
 import { until } from "../support/wait.ts";
@@ -99,6 +99,16 @@ test("a job takes its settings from a file and its input from stdin, and logs no
   expect(JSON.stringify(body)).toContain("Résumé of ${HOME}");
   expect(JSON.stringify(body)).toContain("piped data");
   expect(job.stderr).not.toContain("a-made-up-value");
+});
+
+test("the agents of one config share what a pipe gives", async () => {
+  const { args } = configFile({ agents: { a: {}, b: {} } });
+  const pipes = `--intelligence-token-file <(echo a-made-up-key) --instruction-file <(echo Work.)
+    --mcp-config <(echo '{"mcpServers": {"fs": {"command": "true"}}}') --output-schema <(echo '{"type": "object"}')`;
+  const wrapper = ["bash", "-c", `exec "$@" ${pipes.replace("\n", "")}`, "bash"];
+  const { code, stdout } = await run(["serve", ...args, ...MODEL, "--store", "memory", "--print-config"], { wrapper });
+  expect(code).toBe(0);
+  expect(JSON.parse(stdout).agents.b.mcp).toMatchObject([{ value: { name: "fs" } }]);
 });
 
 test("stdin that is not UTF-8 is refused", async () => {

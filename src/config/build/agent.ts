@@ -3,7 +3,7 @@ import type { Budget } from "../../runs/spending.ts";
 import type { JsonObject } from "../../util/json.ts";
 import type { AgentConfig } from "../config.ts";
 import { effectiveOf } from "../describe.ts";
-import { attempt } from "../findings.ts";
+import { attempt, once } from "../findings.ts";
 import type { Settings } from "../settings.ts";
 import { MIB, readLastingFile } from "../sources/text-file.ts";
 import { UNRESOLVED_PATH } from "../values/references.ts";
@@ -29,7 +29,10 @@ interface AgentOptions extends WorkflowOptions {
 async function readOutputSchema(settings: Settings): Promise<JsonObject | undefined> {
   const path = settings.get("output-schema");
   if (!path || path === UNRESOLVED_PATH) return undefined;
-  return (await import("./output-schema.ts")).readOutputSchema(path, settings.site("output-schema"));
+  const reader = await import("./output-schema.ts");
+  return once(settings.findings, `output-schema ${path}`, () =>
+    reader.readOutputSchema(path, settings.site("output-schema")),
+  );
 }
 
 async function checkReplays(endpoints: readonly ModelEndpoint[], settings: Settings): Promise<void> {

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import type { AgentConfig } from "../config.ts";
-import { attempt } from "../findings.ts";
+import { attempt, once } from "../findings.ts";
 import type { Settings } from "../settings.ts";
 import { readLastingFile } from "../sources/text-file.ts";
 import type { Tuning } from "../tuning.ts";
@@ -16,7 +16,9 @@ function readContext(settings: Settings, { hardline }: Tuning): string | undefin
   const site = settings.site("context");
   const texts = pathsOf(settings, "context").flatMap((path) => {
     settings.findings.files.add(path);
-    const text = attempt(site, () => readLastingFile(path))?.replace(/\r\n?/g, "\n");
+    const text = once(settings.findings, `context ${path}`, () =>
+      attempt(site, () => readLastingFile(path))?.replace(/\r\n?/g, "\n"),
+    );
     const inFile = { ...site, where: `${site.where}: ${path}` };
     refuseHeldSecrets(text, inFile, settings, hardline.deny_held_credentials_from_length);
     return text?.trim() ? `<context file=${JSON.stringify(basename(path))}>\n${text.trim()}\n</context>` : [];

@@ -3,7 +3,7 @@ import type { Remote } from "../../net/remote.ts";
 import type { Command } from "../../process/command.ts";
 import type { PeerSpec, ServerSpec, Tag } from "../../tools/spec.ts";
 import type { Subscription } from "../../triggers/trigger.ts";
-import { attempt, BadValue, didYouMean, report, type Site } from "../findings.ts";
+import { attempt, BadValue, didYouMean, once, report, type Site } from "../findings.ts";
 import { HTTP_KEYS, type ServerEntry, STDIO_KEYS } from "../options/tools.ts";
 import type { Settings } from "../settings.ts";
 import { noteCommandSecrets, programPath, splitCommand } from "../values/command-line.ts";
@@ -93,22 +93,31 @@ function transportOf(entry: ServerEntry, settings: Settings, cwd: string | undef
   return { type, ...commandOf(entry, command.line, command.site, cwd) };
 }
 
+async function readList(path: string, settings: Settings, cwd = process.cwd()) {
+  const { problems } = settings.findings;
+  const problemsBefore = problems.length;
+  const servers = await (await import("../sources/mcp-config.ts")).readMcpConfig(
+    path,
+    settings.site("mcp-config"),
+    cwd,
+  );
+  return { servers, isComplete: problems.length === problemsBefore };
+}
+
 /** `cwd` is set when commands are to start elsewhere than in this process's directory. */
 export async function buildServers(
   settings: Settings,
   cwd: string | undefined,
 ): Promise<{ servers: ServerSpec[]; peers: PeerSpec[]; subscriptions: Subscription[] }> {
-  const { problems } = settings.findings;
-  const problemsBefore = problems.length;
   const imported: ServerEntry[] = [];
-  for (const path of settings.get("mcp-config") ?? []) {
-    const { readMcpConfig } = await import("../sources/mcp-config.ts");
-    const read = await readMcpConfig(path, settings.site("mcp-config"), cwd ?? process.cwd());
-    settings.imported.push(...read);
-    imported.push(...read.flatMap(({ value }) => value ?? []));
-  }
   // While some entries are unreadable, a name that is missing may be one of theirs.
-  const isComplete = problems.length === problemsBefore && !settings.isBad("mcp") && !settings.isBad("a2a-peer");
+  let isComplete = !settings.isBad("mcp") && !settings.isBad("a2a-peer");
+  for (const path of settings.get("mcp-config") ?? []) {
+    const list = await once(settings.findings, `mcp-config ${path}`, () => readList(path, settings, cwd));
+    settings.imported.push(...list.servers);
+    imported.push(...list.servers.flatMap(({ value }) => value ?? []));
+    isComplete &&= list.isComplete;
+  }
   const usable = (entry: ServerEntry): boolean => !entry.disabled && (isComplete || hasTarget(entry));
   const listed = mergeByName([...imported, ...(settings.get("mcp") ?? [])]);
   const chosen = settings.get("servers");

@@ -2,7 +2,7 @@ import { basename } from "node:path";
 import { INPUT_KINDS, inputOf, MAX_INPUT_BYTES } from "../../model/input.ts";
 import { MAX_INPUT_MEDIA_BYTES, mediaBytesOf } from "../../model/media.ts";
 import type { Input } from "../../runs/run.ts";
-import { attempt, BadValue, report, type Site } from "../findings.ts";
+import { attempt, BadValue, once, report, type Site } from "../findings.ts";
 import type { TextSource } from "../options/task.ts";
 import type { Settings } from "../settings.ts";
 import { MIB, readBytes, readStdin, utf8Text } from "../sources/text-file.ts";
@@ -48,7 +48,8 @@ export async function readTexts(settings: Settings, { stdin, earlier }: TextOpti
   const { findings } = settings;
   let stdinIsTaken = stdin === "taken";
   const read = async (source: Source, site: Site, maxBytes: number): Promise<Uint8Array | undefined> => {
-    if (source.from === "file") return attempt(site, () => readBytes(source.path, maxBytes));
+    if (source.from === "file")
+      return once(findings, source, () => attempt(site, () => readBytes(source.path, maxBytes)));
     if (stdinIsTaken) findings.problems.push(`${site.where}: stdin has another reader, so - cannot act here`);
     stdinIsTaken = true;
     // A load that has failed must not wait for a pipe to close.

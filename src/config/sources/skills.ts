@@ -1,9 +1,9 @@
 import { readdirSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { type Json, objectOf } from "../../util/json.ts";
 import { excerpt } from "../../util/text.ts";
 import type { Skill } from "../config.ts";
-import { attempt, BadValue, quote, type Site } from "../findings.ts";
+import { attempt, BadValue, once, quote, type Site } from "../findings.ts";
 import { isFolder, readLastingFile, reasonOf } from "./text-file.ts";
 import { parseYaml } from "./yaml.ts";
 
@@ -67,18 +67,26 @@ export function parseSkill(written: string, folder: string): Skill | undefined {
   return { name: name.trim(), description, body: text.slice(head.length).trim(), folder };
 }
 
+function readSkill(file: string, site: Site): Skill | undefined {
+  site.findings.files.add(file);
+  const text = attempt(site, () => readLastingFile(file));
+  if (text === undefined) return undefined;
+  return attempt({ ...site, where: `${site.where}: ${file}` }, () => parseSkill(text, dirname(file)));
+}
+
 /** Of two skills with one name, the first is kept. */
 export function readSkills(roots: readonly string[], site: Site): Skill[] {
+  const { findings } = site;
   const skills = new Map<string, Skill>();
-  const files = new Set(roots.flatMap((root) => attempt(site, () => findSkillFiles(root)) ?? []));
+  const files = new Set(
+    roots.flatMap((root) => once(findings, `skills ${root}`, () => attempt(site, () => findSkillFiles(root))) ?? []),
+  );
   if (files.size > MAX_SKILLS) throw new BadValue(`there are ${files.size} skills, and an agent takes ${MAX_SKILLS}`);
   for (const file of files) {
-    site.findings.files.add(file);
-    const where = `${site.where}: ${file}`;
-    const text = attempt(site, () => readLastingFile(file));
-    const skill = text === undefined ? text : attempt({ ...site, where }, () => parseSkill(text, join(file, "..")));
+    const skill = once(findings, `skill ${file}`, () => readSkill(file, site));
     const first = skill && skills.get(skill.name);
-    if (first) site.findings.warnings.push(`${where}: is left out, since ${first.folder} has a skill of that name`);
+    if (first)
+      findings.warnings.push(`${site.where}: ${file}: is left out, since ${first.folder} has a skill of that name`);
     else if (skill) skills.set(skill.name, skill);
   }
   return [...skills.values()];
