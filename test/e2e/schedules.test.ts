@@ -101,12 +101,13 @@ test("a scheduled run has no more tools, rights or budget than the subagent that
 });
 
 test("the tools check their arguments, and keep to the limit", async () => {
-  const cli = await setUp(sqlitePath(), { schedules_per_owner: 1, schedule_shortest_ms: 60_000 });
+  const cli = await setUp(sqlitePath(), { schedules_per_owner: 1, schedule_shortest_ms: 120_000 });
   const cases = [
     [{}, "exactly one"],
     [{ cron: "@daily", every: "1h" }, "exactly one"],
     [{ cron: "61 * * * *" }, "bad minute"],
-    [{ every: "5s" }, "at least 1m"],
+    [{ every: "5s" }, "at least 2m"],
+    [{ cron: "0,59 0,23 * * *" }, "at least 2m between"],
     [{ at: "soon" }, "such as"],
     [{ at: "2001-01-01T00:00Z" }, "has passed"],
     [{ cron: "@daily", timezone: "Mars/Base" }, "Europe/Berlin"],

@@ -4,13 +4,14 @@ import { formatDuration, parseDuration } from "../../config/values/duration.ts";
 import { toolError, toolText } from "../../model/message.ts";
 import { ownedBy, ownershipOf } from "../../runs/notes.ts";
 import { type Schedule, scheduleView, type Timing } from "../../runs/schedules.ts";
-import { parseCron } from "../../triggers/cron.ts";
+import { type Cron, nextFiring, parseCron } from "../../triggers/cron.ts";
 import { changeFor, SCHEDULE_ACTIONS, type ScheduleAction } from "../../triggers/schedule-actions.ts";
 import { slotAfter } from "../../triggers/slots.ts";
 import { isoTime } from "../../util/text.ts";
 import { zoneNamed } from "../../util/time-zone.ts";
 import { builtIn, committed, described, durableStore, type Tool, type ToolContext } from "../tool.ts";
 
+const FIRINGS_CHECKED = 64;
 const ID = described(v.string(), "From schedule_list.");
 const NOT_FOUND = toolError("You have no schedule with that id.");
 
@@ -38,6 +39,17 @@ function instantOf(text: string, timezone: string): number | undefined {
   }
 }
 
+/** Whether two of its next firings are less than `gapMs` apart. In UTC, so that a change of the clocks does not count. */
+function firesWithin(cron: Cron, gapMs: number, now: number): boolean {
+  let last = nextFiring(cron, now);
+  for (let count = 0; count < FIRINGS_CHECKED; count++) {
+    const next = nextFiring(cron, last);
+    if (next - last < gapMs) return true;
+    last = next;
+  }
+  return false;
+}
+
 /** Gives the problem, in words for the model, if there is one. */
 function timingOf({ cron, every, at, timezone: zone = "" }: When, now: number, shortestMs: number): Timing | string {
   if ([cron, every, at].filter(Boolean).length !== 1) return "Give exactly one of cron, every and at.";
@@ -50,7 +62,9 @@ function timingOf({ cron, every, at, timezone: zone = "" }: When, now: number, s
   }
   if (cron) {
     const parsed = parseCron(cron);
-    return "problem" in parsed ? `cron ${parsed.problem}.` : { cron, timezone };
+    if ("problem" in parsed) return `cron ${parsed.problem}.`;
+    if (!firesWithin(parsed, shortestMs, now)) return { cron, timezone };
+    return `cron must leave at least ${formatDuration(shortestMs)} between two runs.`;
   }
   const instant = instantOf(at ?? "", timezone);
   if (instant === undefined) return "at must be a time such as 2030-01-31T09:00.";
