@@ -10,7 +10,7 @@ import type { Environment } from "../util/environment.ts";
 import { Secrets } from "../util/secrets.ts";
 import { withTimeLimit } from "../util/waiting.ts";
 
-// The least that a reader gets to take a result, however short the deadline.
+// The reader of stdout gets at least this long to take a result, however short the deadline.
 const MIN_PRINT_WAIT_MS = 60_000;
 const LOG_FLUSH_MS = 200;
 

@@ -60,7 +60,11 @@ export async function wireServices(core: Core, store: Store, host: Host): Promis
     stdoutIsTerminal: host.launch.stdoutIsTerminal,
     prompter: prompterFor(host, config),
     async loadStored(portable) {
-      const loaded = await (await import("../config/reload.ts")).loadPortable(portable, config.invocation, host.launch);
+      const loaded = await (await import("../config/portable.ts")).loadPortable(
+        portable,
+        config.invocation,
+        host.launch,
+      );
       if ("config" in loaded) host.keepSecretsOf(loaded.config);
       return loaded;
     },

@@ -12,7 +12,7 @@ import { runCommand, type Teardown } from "./run-command.ts";
 
 const CLOSE_MS = 2000;
 const LOG_FLUSH_MS = 5000;
-const LAST_GASP_MS = 20;
+const FORCED_FLUSH_MS = 20;
 
 function startProcesses(
   { runtime: limits, cgroup, allowHttp }: Config,
@@ -90,7 +90,7 @@ export async function supervise(config: Config, host: Host): Promise<number> {
   if (cutShort) await processes.stopAll(0);
   emit("info", "proc.exit", { code: exitCode, dur_ms: Math.round(clock.monotonic()) });
   await Promise.race([
-    host.flushLog(cutShort ? LAST_GASP_MS : LOG_FLUSH_MS),
+    host.flushLog(cutShort ? FORCED_FLUSH_MS : LOG_FLUSH_MS),
     ...(cutShort ? [] : [lifecycle.abandoned]),
   ]);
   return exitCode;

@@ -3,12 +3,13 @@ import { buildConfig } from "./build/config.ts";
 import { logFormatOf } from "./build/telemetry.ts";
 import type { Config, TelemetryConfig } from "./config.ts";
 import { effectiveOfAll } from "./describe.ts";
-import { newFindings } from "./findings.ts";
+import { attempt, newFindings } from "./findings.ts";
 import { type ConfigInputs, gather, invocationOf, only, settingsOf } from "./gather.ts";
 import { PROBES } from "./options/general.ts";
 import { OPTIONS } from "./options/table.ts";
-import { problemsOf, Settings } from "./settings.ts";
+import { problemsOf, Settings, siteOf } from "./settings.ts";
 import { type CommandLine, readCommandLine } from "./sources/flags.ts";
+import { path } from "./values/scalars.ts";
 
 export type Loaded =
   | { readonly type: "config"; readonly config: Config }
@@ -35,9 +36,14 @@ const printJson = (value: unknown): string => `${JSON.stringify(value, null, 2)}
 /** Needs no other valid config, since the probe's own environment may lack the daemon's secrets. */
 async function healthCheck(commandLine: CommandLine, inputs: ConfigInputs): Promise<Loaded> {
   const findings = newFindings(inputs.env, true);
-  const { healthFileOf } = await import("./probes/health-file.ts");
   const { entries } = await gather(commandLine, findings);
-  const file = healthFileOf(entries, findings);
+  const entry = entries.findLast(({ name }) => name === "health-file");
+  if (!entry) {
+    findings.problems.push("--health-check: needs --health-file, AGENT_HEALTH_FILE or health_file in the config file");
+  }
+  const site = entry && siteOf(entry, findings);
+  // Not by the option's own reader, since the probe need not be able to write there.
+  const file = site && attempt(site, () => path("PATH").read(entry.raw, site));
   return file ? { type: "health-check", file } : invalid(only(["log-format"], entries, findings), inputs);
 }
 

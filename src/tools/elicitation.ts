@@ -1,4 +1,4 @@
-import { toolError } from "../model/message.ts";
+import { failedCall } from "../model/message.ts";
 import type { Attempt } from "../runs/attempt.ts";
 import { INTERRUPTED, mergePauses, type Pause } from "../runs/outcome.ts";
 import type { Wait } from "../runs/run.ts";
@@ -74,10 +74,8 @@ export async function callWithQuestions(
 ): Promise<CallOutcome | Pause> {
   const { attempt, path, call, signal, target } = context;
   const { name } = server.spec;
-  const cannot = (why: string): CallOutcome => ({
-    type: "result",
-    result: toolError(`The call did not finish. The server asked for input, but ${why}.`),
-  });
+  const cannot = (why: string): CallOutcome =>
+    failedCall(`The call did not finish. The server asked for input, but ${why}.`);
   let askedLive = 0;
 
   async function elicit(request: JsonObject, withdrawn: AbortSignal): Promise<JsonObject> {

@@ -19,7 +19,7 @@ export interface SubagentControl {
 export interface ToolContext extends CallContext {
   readonly path: string;
   readonly call: string;
-  /** As the tool's own. */
+  /** The `target` of the tool that is called. */
   readonly target?: Tool["target"];
   readonly spanId: string;
   readonly timeLeftMs: number;
@@ -67,7 +67,7 @@ export function committed(text: string, effect: Effect): ToolOutcome {
   return { type: "result", result: toolText(text), effect };
 }
 
-/** For what the config offers only with a store. */
+/** For the built-ins that a config can enable only together with a store. */
 export function durableStore({ store }: Attempt): Store {
   if (!("notes" in store)) throw new Error("this run has no store");
   return store as Store;

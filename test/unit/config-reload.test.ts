@@ -1,7 +1,8 @@
 import { describe, expect, test } from "bun:test";
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { loadPortable, reloadConfig } from "../../src/config/reload.ts";
+import { loadPortable } from "../../src/config/portable.ts";
+import { reloadConfig } from "../../src/config/reload.ts";
 import { watchFiles } from "../../src/config/watch.ts";
 import { systemClock } from "../../src/util/system-clock.ts";
 import { defer, tempDir } from "../support/cleanup.ts";

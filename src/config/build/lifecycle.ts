@@ -27,7 +27,7 @@ export function buildStore(settings: Settings, use: Use, { needsModel, createsSt
   return undefined;
 }
 
-/** Nothing is deleted unasked. On PostgreSQL only the maintenance role can be asked. */
+/** Nothing is deleted without `--retention`. On PostgreSQL only the maintenance role takes that option. */
 export function buildRetention(settings: Settings, use: Use, store: Config["store"]): Config["retention"] {
   const prunes = settings.get("role") === "maintenance" || (LISTENERS.includes(use) && store?.type === "sqlite");
   const ms = settings.get("retention") ?? "forever";

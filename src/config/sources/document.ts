@@ -12,7 +12,7 @@ async function parserFor(path: string, text: string): Promise<typeof parseYaml> 
   return (await import("./yaml.ts")).parseYaml;
 }
 
-/** What text brings along when it is copied from a page or a chat. A parser's own words for these name no cause. */
+/** Hints for text that was pasted from a page or a chat, where the parser's own message names no cause. */
 const PASTE_HINTS: readonly (readonly [RegExp, string])[] = [
   [/^```/m, "remove the ``` lines around the text"],
   [/\u00a0/, "the file has no-break spaces, which do not count as spaces"],

@@ -26,7 +26,7 @@ export function list<T>(item: Kind<T>, separator?: RegExp): Kind<T[]> {
   };
 }
 
-/** Reads each entry of a mapping, and fails only after all have had their say. A null entry is unset. */
+/** Reads each entry of a mapping, and fails only after reporting the problems of all. A null entry is unset. */
 function readEntries<T>(raw: Json, site: Site, read: (key: string, value: Json, site: Site) => T): Record<string, T> {
   if (!isJsonObject(raw)) throw new BadValue("expected a mapping of keys to values");
   const given = Object.entries(raw).filter((entry): entry is [string, Json] => entry[1] != null);

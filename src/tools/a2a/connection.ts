@@ -10,7 +10,7 @@ import type { Fetch } from "../../net/client.ts";
 import type { Clock } from "../../util/clock.ts";
 import { withMarkedNumbers } from "../../util/marked-numbers.ts";
 import type { PeerSpec } from "../spec.ts";
-import { HttpRefusal, httpErrorOf } from "./failure.ts";
+import { HttpStatusError, httpErrorOf } from "./failure.ts";
 import { CARD_PATH } from "./protocol.ts";
 
 const CARD_LIFETIME_MS = 300_000;
@@ -63,7 +63,7 @@ export class Connector {
       try {
         return await resolver.resolve(url, url);
       } catch (error) {
-        if (!(error instanceof HttpRefusal && [404, 405].includes(error.status))) throw error;
+        if (!(error instanceof HttpStatusError && [404, 405].includes(error.status))) throw error;
         missing = error;
       }
     }

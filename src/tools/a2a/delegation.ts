@@ -9,7 +9,7 @@ import type { Peer, PeerDependencies } from "../peer.ts";
 import type { PeerSpec } from "../spec.ts";
 import type { CallContext, CallOutcome } from "../tool-server.ts";
 import { type Connection, Connector } from "./connection.ts";
-import { fateOf, HttpRefusal, isTaskGone } from "./failure.ts";
+import { fateOf, HttpStatusError, isTaskGone } from "./failure.ts";
 import { DEADLINE_KEY } from "./protocol.ts";
 import { RemoteTask } from "./remote-task.ts";
 
@@ -95,7 +95,7 @@ class Delegation {
         const fate = fateOf(error);
         const why = excerpt(messageOf(error), 500);
         if (connection && fate === "unknown") return { type: "unknown", detail: `${this.peer} gave no answer: ${why}` };
-        const asked = error instanceof HttpRefusal ? error.retryInMs : undefined;
+        const asked = error instanceof HttpStatusError ? error.retryInMs : undefined;
         const waitMs = asked ?? backoffMs(tries, SEND_BACKOFF_MS, MAX_WAIT_MS, entropy.fraction());
         if (fate !== "later" || tries === SEND_TRIES || clock.monotonic() + waitMs > this.#dueAt) {
           return failedCall(

@@ -4,7 +4,7 @@ import { retryAfterMs } from "../../util/backoff.ts";
 import { isJsonObject, parseJson } from "../../util/json.ts";
 import { excerpt } from "../../util/text.ts";
 
-export class HttpRefusal extends Error {
+export class HttpStatusError extends Error {
   constructor(
     readonly status: number,
     detail: string,
@@ -14,12 +14,12 @@ export class HttpRefusal extends Error {
   }
 }
 
-export async function httpErrorOf(response: Response, now: number): Promise<HttpRefusal> {
+export async function httpErrorOf(response: Response, now: number): Promise<HttpStatusError> {
   const text = await response.text().catch(() => "");
   const body = parseJson(text);
   const message = isJsonObject(body) && isJsonObject(body.error) ? body.error.message : undefined;
   const retryInMs = retryAfterMs(Object.fromEntries(response.headers), now);
-  return new HttpRefusal(response.status, typeof message === "string" ? message : text, retryInMs);
+  return new HttpStatusError(response.status, typeof message === "string" ? message : text, retryInMs);
 }
 
 /**
@@ -31,7 +31,7 @@ export function fateOf(error: unknown): "later" | "refused" | "unknown" {
     if (error.reason === "unreachable") return "later";
     return error.reason === "broken" || error.reason === "too_large" ? "unknown" : "refused";
   }
-  if (error instanceof HttpRefusal) {
+  if (error instanceof HttpStatusError) {
     if (error.status === 429 || error.status === 503) return "later";
     return error.status < 500 || error.status === 501 ? "refused" : "unknown";
   }
@@ -42,5 +42,5 @@ export function fateOf(error: unknown): "later" | "refused" | "unknown" {
 }
 
 export function isTaskGone(error: unknown): boolean {
-  return error instanceof TaskNotFoundError || (error instanceof HttpRefusal && error.status === 404);
+  return error instanceof TaskNotFoundError || (error instanceof HttpStatusError && error.status === 404);
 }

@@ -5,7 +5,7 @@ import { isText, type JsonObject, objectOf } from "../../util/json.ts";
 import { cutToBytes } from "../../util/text.ts";
 import { coalesced, limiter } from "../../util/waiting.ts";
 import type { Asking, CallContext, CallOutcome, InputRequired, ReadContext, ServerTool } from "../tool-server.ts";
-import { describe, isRefusal, isTimeout, isTransient, outcomeOf, type Unsent } from "./failure.ts";
+import { describe, isErrorAnswer, isTimeout, isTransient, outcomeOf, type Unsent } from "./failure.ts";
 import { ConnectFailure, END_LINK_MS, type Link, reportLoss } from "./link.ts";
 import { followToolChanges, sessionSubscriber, streamSubscriber } from "./notifications.ts";
 import { OpenRequest, routeQuestion, sdkTimeout } from "./open-request.ts";
@@ -101,7 +101,7 @@ export function createConnection(client: LenientClient, link: Link, deps: Connec
   async function listAgain(onTools: ConnectionEvents["onTools"]): Promise<void> {
     await listTools().then(onTools, (error: unknown) => {
       const detail = `its tools cannot be listed again: ${describe(error)}`;
-      if (isRefusal(error)) deps.skipped(detail);
+      if (isErrorAnswer(error)) deps.skipped(detail);
       else reportLoss(link, detail);
     });
     await clock.sleep(LIST_PAUSE_MS, closed.signal);
@@ -116,7 +116,7 @@ export function createConnection(client: LenientClient, link: Link, deps: Connec
       await client
         .ask({ method: isModern ? "server/discover" : "ping" }, { timeout: CHECK_TIMEOUT_MS })
         .catch((error) => {
-          if (!isRefusal(error)) reportLoss(link, `it failed a check: ${describe(error)}`);
+          if (!isErrorAnswer(error)) reportLoss(link, `it failed a check: ${describe(error)}`);
         });
     }
     checking = false;

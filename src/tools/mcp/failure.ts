@@ -58,7 +58,7 @@ export function isWrongEra(error: unknown): boolean {
 }
 
 /** Whether the server itself said no, rather than failed to answer. */
-export function isRefusal(error: unknown): boolean {
+export function isErrorAnswer(error: unknown): boolean {
   return error instanceof ProtocolError && !isWrongEra(error);
 }
 

@@ -2,7 +2,7 @@ import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import { MAX_BODY_BYTES } from "../../net/remote.ts";
 import { restoreNumbers } from "../../util/marked-numbers.ts";
 
-/** A transport, with what the SDK's interface has no word for. It serves one connection. */
+/** The transport of one connection, with the state that the SDK's interface lacks. */
 export interface Link {
   readonly transport: Transport;
   /** Why the far end is gone, once it is. */
@@ -10,7 +10,7 @@ export interface Link {
   /** The server said that it speaks the 2026 revision, though perhaps after the probe had been given up. */
   offeredModern?: boolean;
   /** The end of a program's stderr, and of its stdout before the first message. */
-  readonly lastWords?: string;
+  readonly outputTail?: string;
   onLoss?: (detail: string) => void;
   /** Notifications may have been missed, though the session lives on. */
   onGap?: () => void;
@@ -20,8 +20,8 @@ export interface Link {
   end(withinMs: number): Promise<void>;
 }
 
-export function withLastWords(detail: string, { lastWords }: Pick<Link, "lastWords">): string {
-  return lastWords ? `${detail}; its output ends: ${lastWords}` : detail;
+export function withOutputTail(detail: string, { outputTail }: Pick<Link, "outputTail">): string {
+  return outputTail ? `${detail}; its output ends: ${outputTail}` : detail;
 }
 
 export function reportLoss(link: Link, detail: string): void {
@@ -44,17 +44,17 @@ export const LONGEST_BACKOFF_MS = 30_000;
 export const END_LINK_MS = 2000;
 
 /**
- * How a connection opens. `probe` asks for the 2026 revision and falls back; `patient` also waits for the answer;
- * `plain` goes straight to the 2025 handshake; `sse` does that over the old transport.
+ * How a connection opens. `probe` asks for the 2026 revision and falls back; `wait_for_probe` also waits for the answer;
+ * `legacy` goes straight to the 2025 handshake; `sse` does that over the old transport.
  */
-export type Greeting = "probe" | "patient" | "plain" | "sse";
+export type Handshake = "probe" | "wait_for_probe" | "legacy" | "sse";
 
 export class ConnectFailure extends Error {
   constructor(
     message: string,
     /** The server looks as it would while it starts. */
     readonly transient: boolean,
-    readonly alternative?: Greeting,
+    readonly alternative?: Handshake,
   ) {
     super(message);
   }

@@ -1,6 +1,6 @@
 import type { McpSubscription, RequestOptions } from "@modelcontextprotocol/client";
 import type { Clock, Entropy } from "../../util/clock.ts";
-import { describe, isRefusal } from "./failure.ts";
+import { describe, isErrorAnswer } from "./failure.ts";
 import { type Link, reportLoss } from "./link.ts";
 import type { LenientClient } from "./sdk-client.ts";
 import { streamPacer } from "./stream-watch.ts";
@@ -16,7 +16,7 @@ export function sessionSubscriber(client: LenientClient, link: Link, options: Re
   const subscribe = (uri: string): Promise<string[]> =>
     client.subscribeResource({ uri }, options).then(
       () => [uri],
-      (error: unknown) => (isRefusal(error) ? [] : Promise.reject(error)),
+      (error: unknown) => (isErrorAnswer(error) ? [] : Promise.reject(error)),
     );
   return {
     add: async (uris) => ((await link.canNotify()) ? (await Promise.all(uris.map(subscribe))).flat() : []),
@@ -44,7 +44,7 @@ export function streamSubscriber(client: LenientClient, link: Link, options: Req
   };
   return {
     async add(uris) {
-      await listenTo([...accepted(), ...uris]).catch((error: unknown) => isRefusal(error) || Promise.reject(error));
+      await listenTo([...accepted(), ...uris]).catch((error: unknown) => isErrorAnswer(error) || Promise.reject(error));
       return uris.filter((uri) => accepted().includes(uri));
     },
     remove: (uri) => listenTo(accepted().filter((other) => other !== uri)),

@@ -10,7 +10,7 @@ import { lineSplitter } from "../../util/lines.ts";
 import { markNumbers } from "../../util/marked-numbers.ts";
 import { excerpt } from "../../util/text.ts";
 import { TokenBucket } from "../../util/token-bucket.ts";
-import { type Link, reportLoss, TOO_LARGE, unmarkNumbers, withLastWords } from "./link.ts";
+import { type Link, reportLoss, TOO_LARGE, unmarkNumbers, withOutputTail } from "./link.ts";
 
 const NEWLINE = 0x0a;
 const EDGE_BYTES = 128;
@@ -74,12 +74,12 @@ export function stdioLink(server: string, command: Command, deps: StdioDeps): Li
   const loggedLines = new TokenBucket(STRAY_LINES.burst, STRAY_LINES.perSecond);
   let answersDue = 0;
   let logResumesAt = 0;
-  let outputTail = Buffer.alloc(0);
+  let tailBytes = Buffer.alloc(0);
   let open = true;
   let hasSpoken = false;
 
   const keepInTail = (chunk: Uint8Array): void => {
-    outputTail = Buffer.concat([outputTail, chunk.subarray(-OUTPUT_TAIL_BYTES)]).subarray(-OUTPUT_TAIL_BYTES);
+    tailBytes = Buffer.concat([tailBytes, chunk.subarray(-OUTPUT_TAIL_BYTES)]).subarray(-OUTPUT_TAIL_BYTES);
   };
   const log = (stream: "stdout" | "stderr", content: string): void =>
     deps.emit("debug", "mcp.output", { server, stream, content });
@@ -89,7 +89,7 @@ export function stdioLink(server: string, command: Command, deps: StdioDeps): Li
     const isExpected = message && answersDue > 0 && (method === undefined || method === "notifications/progress");
     if (isExpected && method === undefined) answersDue--;
     if (!isExpected && strayLines.take(deps.clock.monotonic()) > 0) {
-      reportLoss(link, withLastWords(FLOOD, link));
+      reportLoss(link, withOutputTail(FLOOD, link));
       return void link.end(0);
     }
     if (!message) {
@@ -144,10 +144,10 @@ export function stdioLink(server: string, command: Command, deps: StdioDeps): Li
   };
   const link: Link = {
     transport,
-    get lastWords() {
-      const text = outputTail.toString();
+    get outputTail() {
+      const text = tailBytes.toString();
       // What is left of a cut word could be the end of a secret, which redaction would not know.
-      return excerpt(outputTail.length < OUTPUT_TAIL_BYTES ? text : text.replace(/^\S*/, ""), 3 * OUTPUT_TAIL_BYTES);
+      return excerpt(tailBytes.length < OUTPUT_TAIL_BYTES ? text : text.replace(/^\S*/, ""), 3 * OUTPUT_TAIL_BYTES);
     },
     canNotify: async () => true,
     async end(withinMs) {
@@ -156,7 +156,7 @@ export function stdioLink(server: string, command: Command, deps: StdioDeps): Li
     },
   };
   void program.exited.then(({ description }) => {
-    reportLoss(link, withLastWords(`the program ${description}`, link));
+    reportLoss(link, withOutputTail(`the program ${description}`, link));
     return transport.close();
   });
   return link;

@@ -24,8 +24,8 @@ export function watchStream(
   let beatMs = 0;
   const pull = async (controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> => {
     const since = clock.monotonic();
-    const retryForMs = Math.max(LEAST_SILENCE_MS, MISSED_BEATS * beatMs);
-    const cancel = beatMs >= LEAST_BEAT_MS && clock.after(retryForMs, () => onSilence("its keep-alives stopped"));
+    const silenceLimitMs = Math.max(LEAST_SILENCE_MS, MISSED_BEATS * beatMs);
+    const cancel = beatMs >= LEAST_BEAT_MS && clock.after(silenceLimitMs, () => onSilence("its keep-alives stopped"));
     try {
       const { done, value } = await reader.read();
       if (done) {

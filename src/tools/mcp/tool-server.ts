@@ -8,7 +8,7 @@ import type { CallOutcome, InputRequired, ServerTool, ToolServer } from "../tool
 import type { Connection } from "./connection.ts";
 import { createDialer, type ToolServerDeps } from "./dialer.ts";
 import type { Unsent } from "./failure.ts";
-import { ConnectFailure, LONGEST_BACKOFF_MS, reportLoss, STEADY_MS, withLastWords } from "./link.ts";
+import { ConnectFailure, LONGEST_BACKOFF_MS, reportLoss, STEADY_MS, withOutputTail } from "./link.ts";
 import { createWatchers } from "./watchers.ts";
 
 const RETRY_REFUSED_MS = 10_000;
@@ -78,7 +78,7 @@ export function createToolServer(spec: ServerSpec, deps: ToolServerDeps): ToolSe
     const own = new AbortController();
     attempt = own;
     const cancelTimeout = clock.after(startTimeoutMs, () => {
-      own.abort(new Error(withLastWords(`it was not ready within ${startTimeoutMs / 1000}s`, dialer)));
+      own.abort(new Error(withOutputTail(`it was not ready within ${startTimeoutMs / 1000}s`, dialer)));
     });
     try {
       const connection = await dialer.connect(own.signal);
@@ -132,7 +132,7 @@ export function createToolServer(spec: ServerSpec, deps: ToolServerDeps): ToolSe
         const level = demand && !spec.optional ? "error" : detail === reported ? "debug" : "warn";
         emit(level, "mcp.failed", { server, detail });
         reported = detail;
-        // What does not look like a restart is less likely to mend soon.
+        // A failure that does not look like a restart doubles the backoff once more.
         if (!transient) failures++;
         demand?.reject(fault(detail));
         demand = undefined;
