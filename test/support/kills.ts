@@ -10,9 +10,9 @@ const LINGER_MS = 25;
 /**
  * Takes a job to its end on the binary, and sends SIGKILL once its journal holds `killAt` entries. A trigger in the store
  * refuses each write after the one that holds that entry, so the kill cannot come late.
- * `settle(wait, journal)` gives the command that answers a wait. `onKill` is called once the processes are dead.
+ * `settle(wait, journal)` gives the command that answers a wait.
  */
-export async function runKilled({ job, env, settle, onKill }, killAt = Number.MAX_SAFE_INTEGER) {
+export async function runKilled({ job, env, settle }, killAt = Number.MAX_SAFE_INTEGER) {
   const agentd = commandsOn(sqlitePath(), env);
   const store = await storeAt(agentd.store);
   const db = new Database(agentd.store);
@@ -47,7 +47,6 @@ export async function runKilled({ job, env, settle, onKill }, killAt = Number.MA
       for (const { started } of live) started.kill("SIGKILL");
       await Promise.all([...live].map(({ ended }) => ended));
       atKill = journal();
-      onKill?.();
       settling.clear();
       // The dead process's lease runs out at once.
       db.run("DROP TRIGGER frozen; UPDATE agentd_runs SET claimable_at = 0 WHERE status = 'running'");
