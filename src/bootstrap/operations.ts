@@ -6,7 +6,7 @@ import type { Core } from "./core.ts";
 
 const FLUSH_MS = 10_000;
 
-export interface Operations {
+interface Operations {
   /** The probes, for the `--serve` listener. */
   readonly probe?: ProbeHandler;
   /** Flushes the sinks that were added here. */

@@ -159,7 +159,13 @@ function eventMeter(): (chunk: Uint8Array) => boolean {
   let size = 0;
   let previous: number | undefined;
   return (chunk) => {
-    for (let index = 0; index < chunk.length; index++) {
+    // Up to the first line end, which in a large event is far off, there is nothing to look at.
+    const [lf, cr] = [chunk.indexOf(LF), chunk.indexOf(CR)];
+    const skipped = Math.min(lf < 0 ? chunk.length : lf, cr < 0 ? chunk.length : cr);
+    if (skipped > 0) previous = undefined;
+    size += skipped;
+    if (size > MAX_BODY_BYTES) return false;
+    for (let index = skipped; index < chunk.length; index++) {
       const byte = chunk[index];
       const isBlankLine = previous === LF ? byte === LF || byte === CR : previous === CR && byte === CR;
       size = isBlankLine ? 0 : size + 1;
