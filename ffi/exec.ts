@@ -13,11 +13,6 @@ export function fork(): number {
   return checked("fork", libc.fork());
 }
 
-/** Unlike `process.pid`, right after a fork. */
-export function ownPid(): number {
-  return libc.getpid();
-}
-
 export function leadOwnSession(): void {
   checked("setsid", libc.setsid());
 }

@@ -32,12 +32,6 @@ const WNOWAIT = 0x1000000;
 const SIGINFO_INTS = 32;
 const SI_PID_INDEX = 4;
 const MFD_CLOEXEC = 1;
-const AF_UNIX = 1;
-const SOCK_DGRAM = 2;
-const SOCK_NONBLOCK = 0x800;
-const SOCK_CLOEXEC = 0x80000;
-const SUN_PATH_OFFSET = 2;
-const SUN_PATH_BYTES = 108;
 const POLLOUT = 4;
 const TCIFLUSH = 0;
 
@@ -59,6 +53,11 @@ export function lastErrno(): number {
 export function checked(call: string, result: number): number {
   if (result < 0) throw new SystemCallError(call, lastErrno());
   return result;
+}
+
+/** Unlike `process.pid`, still correct after a fork. */
+export function ownPid(): number {
+  return libc.getpid();
 }
 
 /** Unlike `process.ppid`, never cached. */
@@ -127,28 +126,14 @@ export function reap(pid: number): boolean {
   return libc.waitpid(pid, null, WNOHANG) === pid;
 }
 
-/** Blocks the thread until a child has exited or a signal arrives. */
-export function reapAnyBlocking(): void {
-  libc.waitpid(-1, null, 0);
+/** Blocks the thread until that child, or else any child, has exited, or a signal arrives. */
+export function reapBlocking(pid = -1): void {
+  libc.waitpid(pid, null, 0);
 }
 
 /** A descriptor for a file that lives only in memory and has no path. */
 export function createMemoryFile(name: string): number {
   return checked("memfd_create", libc.memfd_create(Buffer.from(`${name}\0`), MFD_CLOEXEC));
-}
-
-/** Whether it was sent. It never waits. A path that starts with `@` is an abstract name. */
-export function sendDatagram(unixPath: string, text: string): boolean {
-  const path = Buffer.from(unixPath.replace(/^@/, "\0"));
-  if (path.length > SUN_PATH_BYTES) return false;
-  const address = Buffer.concat([Buffer.alloc(SUN_PATH_OFFSET), path]);
-  address.writeUInt16LE(AF_UNIX);
-  const fd = libc.socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-  if (fd < 0) return false;
-  const bytes = Buffer.from(text);
-  const sent = libc.sendto(fd, bytes, bytes.length, 0, address, address.length);
-  libc.close(fd);
-  return sent === bytes.length;
 }
 
 /** Also true when a write would fail at once, as on a broken pipe. */

@@ -1,5 +1,5 @@
 import { openSync, writeFileSync } from "node:fs";
-import { openPath } from "./landlock.ts";
+import { AT_FDCWD, openPath } from "./landlock.ts";
 import { checked, libc, setDumpable } from "./libc.ts";
 import { cString, syscall } from "./syscall.ts";
 
@@ -11,7 +11,6 @@ const SIGCHLD = 17;
 const CLONE_INTO_CGROUP = 1n << 33n;
 /** In words of a struct clone_args. */
 const CLONE_ARGS = { flags: 0, exitSignal: 4, cgroup: 10, length: 11 };
-const AT_FDCWD = -100;
 const AT_EMPTY_PATH = 0x1000;
 const AT_RECURSIVE = 0x8000;
 const OPEN_TREE_CLONE = 1;

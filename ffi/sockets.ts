@@ -3,6 +3,9 @@ import { addressOf } from "./syscall.ts";
 
 export const FAMILIES = { unix: 1, inet: 2, inet6: 10, netlink: 16 };
 export const SOCKET_TYPES = { stream: 1, datagram: 2, seqpacket: 5 };
+const SUN_PATH_OFFSET = 2;
+const SUN_PATH_BYTES = 108;
+const SOCK_NONBLOCK = 0x800;
 const SOCK_CLOEXEC = 0x80000;
 const SIOCSIFFLAGS = 0x8914;
 const IFF_UP = 1;
@@ -37,6 +40,20 @@ export function socketPair(): [number, number] {
   const ends = new Int32Array(2);
   checked("socketpair", libc.socketpair(FAMILIES.unix, SOCKET_TYPES.stream | SOCK_CLOEXEC, 0, ends));
   return [ends[0] ?? -1, ends[1] ?? -1];
+}
+
+/** Whether it was sent. It never waits. A path that starts with `@` is an abstract name. */
+export function sendDatagram(unixPath: string, text: string): boolean {
+  const path = Buffer.from(unixPath.replace(/^@/, "\0"));
+  if (path.length > SUN_PATH_BYTES) return false;
+  const address = Buffer.concat([Buffer.alloc(SUN_PATH_OFFSET), path]);
+  address.writeUInt16LE(FAMILIES.unix);
+  const fd = libc.socket(FAMILIES.unix, SOCKET_TYPES.datagram | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0) return false;
+  const bytes = Buffer.from(text);
+  const sent = libc.sendto(fd, bytes, bytes.length, 0, address, address.length);
+  libc.close(fd);
+  return sent === bytes.length;
 }
 
 const WORDS = { iovec: 7, control: 9, descriptor: 11, byte: 12 };

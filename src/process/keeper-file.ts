@@ -2,7 +2,7 @@ import { fstatSync, ftruncateSync, readSync, writeSync } from "node:fs";
 import type { Status } from "../../ffi/exec.ts";
 import { parseJson } from "../util/json.ts";
 import type { Command, OffLimits } from "./command.ts";
-import type { Kernel } from "./sandbox/kernel.ts";
+import type { Kernel } from "./sandbox/probe.ts";
 
 // A supervisor and its keeper share one file in memory. It takes the order down and the report up, so that
 // neither side ever waits for the other, and nothing of the program's shows in the keeper's argv or environment.

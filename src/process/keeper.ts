@@ -1,5 +1,5 @@
 import { existsSync, writeSync } from "node:fs";
-import { reapAnyBlocking, type Signal, signalGroup, signalProcess } from "../../ffi/libc.ts";
+import { reapBlocking, type Signal, signalGroup, signalProcess } from "../../ffi/libc.ts";
 import { BUILD_ID } from "../build-info.ts";
 import { codeOf, messageOf } from "../util/fault.ts";
 import { bindToParent, isOrphaned } from "./child.ts";
@@ -54,7 +54,7 @@ export async function runKeeper(args: string[]): Promise<void> {
 
   const ending = await program.exited;
   signalGroup(program.pid, "SIGKILL");
-  while (reaper.killOrphans()) reapAnyBlocking();
+  while (reaper.killOrphans()) reapBlocking();
   finish({ type: "ended", ...ending });
 }
 

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, readlinkSync } from "node:fs";
-import { hasChildren, isChild } from "../../ffi/libc.ts";
+import { hasChildren, isChild, ownPid } from "../../ffi/libc.ts";
 
+const THREAD_COUNT_FIELD = 17;
 const MS_PER_CLOCK_TICK = 10;
 
 /** Undefined for a file that this kernel or this mount does not offer. */
@@ -15,7 +16,7 @@ export function readKernelFile(path: string): string | undefined {
 /** A /proc that was mounted for another PID namespace speaks of other processes. */
 export function hasOwnProc(): boolean {
   try {
-    return readlinkSync("/proc/self") === String(process.pid);
+    return readlinkSync("/proc/self") === String(ownPid());
   } catch {
     return false;
   }
@@ -33,6 +34,10 @@ export function listChildren(): number[] {
 export function statOf(pid: number | "self"): string[] | undefined {
   const stat = readKernelFile(`/proc/${pid}/stat`);
   return stat ? stat.slice(stat.lastIndexOf(")") + 2).split(" ") : undefined;
+}
+
+export function hasOneThread(): boolean {
+  return statOf("self")?.[THREAD_COUNT_FIELD] === "1";
 }
 
 export interface Activity {

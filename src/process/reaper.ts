@@ -18,7 +18,7 @@ function adoptOrphans(): string | undefined {
     becomeSubreaper();
     return undefined;
   } catch (error) {
-    return `agentd could not stop what a program leaves running, because ${messageOf(error)}. An emulator such as qemu-user, or a seccomp profile, refuses that call`;
+    return `agentd could not stop what a program leaves running, because ${messageOf(error)}. qemu-user before 9.0, or a seccomp profile, refuses that call`;
   }
 }
 

@@ -1,4 +1,4 @@
-import { sendDatagram } from "../../ffi/libc.ts";
+import { sendDatagram } from "../../ffi/sockets.ts";
 import type { Clock } from "../util/clock.ts";
 import type { Environment } from "../util/environment.ts";
 import type { Emit } from "./event.ts";

@@ -49,7 +49,6 @@ export async function startHost({ wrapper = [], env = {}, ...options } = {}) {
     agent: (depth = 0) => ask("spawnAgent", depth).then(handle),
     program: (argv, { discardOutput, ...command } = {}) =>
       ask("spawnProgram", { argv, env: {}, ...command }, discardOutput).then(handle),
-    keepFromSandboxes: (offLimits) => ask("keepFromSandboxes", offLimits),
     stopAll: (withinMs) => ask("stopAll", withinMs),
   };
 }

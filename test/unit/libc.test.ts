@@ -1,7 +1,8 @@
 import { expect, test } from "bun:test";
 import { closeSync, constants, openSync, readSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { isWritableNow, sendDatagram } from "../../ffi/libc.ts";
+import { isWritableNow } from "../../ffi/libc.ts";
+import { sendDatagram } from "../../ffi/sockets.ts";
 import { defer, tempDir } from "../support/cleanup.ts";
 
 test("a pipe is writable until it is full, and again once it is read", () => {

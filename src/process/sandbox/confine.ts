@@ -6,13 +6,12 @@ import {
   keepOnlyStdioOnExec,
   leadOwnSession,
   lowerLimit,
-  ownPid,
   prepareExec,
   resetSignals,
   waitFor,
 } from "../../../ffi/exec.ts";
 import type { Ruleset } from "../../../ffi/landlock.ts";
-import { SystemCallError, setParentDeathSignal, unblockSignals } from "../../../ffi/libc.ts";
+import { ownPid, SystemCallError, setParentDeathSignal, unblockSignals } from "../../../ffi/libc.ts";
 import { enterNamespaces, makeReadOnlyBut, mountMemory, mountProc } from "../../../ffi/namespaces.ts";
 import { answerCalls, forbidNewPrivileges, installFilter } from "../../../ffi/seccomp.ts";
 import { listenOnLoopback, raiseLoopback, sendDescriptor } from "../../../ffi/sockets.ts";
@@ -22,8 +21,8 @@ import { CANNOT_START, PROXY_FD, writeKeeperFile } from "../keeper-file.ts";
 import { grantHostProc } from "./files.ts";
 import { filterRules } from "./filter.ts";
 import { PROXY_PORT } from "./hosts.ts";
-import type { Kernel } from "./kernel.ts";
 import { isWithin } from "./paths.ts";
+import type { Kernel } from "./probe.ts";
 import { checkSignal, needsSignalCheck, signalRules } from "./signals.ts";
 import { parentOf } from "./usage.ts";
 

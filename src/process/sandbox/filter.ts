@@ -4,7 +4,7 @@ import type { Rule } from "../../../ffi/seccomp.ts";
 import { FAMILIES, SOCKET_TYPES } from "../../../ffi/sockets.ts";
 import type { SystemCall } from "../../../ffi/syscall.ts";
 import type { Sandbox } from "../command.ts";
-import type { Kernel } from "./kernel.ts";
+import type { Kernel } from "./probe.ts";
 
 const SOCKET_TYPE_BITS = 0xf;
 const PROTOCOLS = { default: 0, icmp: 1, tcp: 6, udp: 17, icmp6: 58 };

@@ -2,25 +2,16 @@ import { LANDLOCK_SINCE } from "../../../ffi/landlock.ts";
 import { parseJson } from "../../util/json.ts";
 import type { OffLimits, Sandbox } from "../command.ts";
 import { ownCommand, PROBE_ROLE } from "../roles.ts";
+import { type Kernel, probeInFork } from "./probe.ts";
 
 const PROBE_TIMEOUT_MS = 10_000;
-
-/** What this kernel lets this user enforce. */
-export interface Kernel {
-  /** Its version, or 0. */
-  readonly landlock: number;
-  readonly seccomp: boolean;
-  /** User, mount, PID, IPC and network namespaces, all together. */
-  readonly namespaces: boolean;
-  /** /proc lists each process's children. */
-  readonly procfs: boolean;
-}
 
 const NOTHING: Kernel = { landlock: 0, seccomp: false, namespaces: false, procfs: false };
 let probed: Kernel | undefined;
 
 /** Tries each feature once, in a process of its own. Ubuntu, for one, grants a user namespace and refuses its use. */
 export function probeKernel(self = ownCommand()): Kernel {
+  probed ??= parseJson(probeInFork()) as Kernel | undefined;
   if (probed) return probed;
   const { stdout, stderr, signalCode } = Bun.spawnSync([...self, PROBE_ROLE], { env: {}, timeout: PROBE_TIMEOUT_MS });
   // A seccomp profile may kill a process for a call that it does not list.

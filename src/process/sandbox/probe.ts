@@ -1,11 +1,24 @@
-import { existsSync, writeSync } from "node:fs";
-import { exitNow, waitFor } from "../../../ffi/exec.ts";
+import { closeSync, existsSync, readFileSync, writeSync } from "node:fs";
+import { exitNow, fork, waitFor } from "../../../ffi/exec.ts";
 import { landlockVersion } from "../../../ffi/landlock.ts";
+import { reapBlocking, setDisposition } from "../../../ffi/libc.ts";
 import { enterNamespaces, forkAsInit, makeReadOnlyBut } from "../../../ffi/namespaces.ts";
 import { forbidNewPrivileges, installFilter } from "../../../ffi/seccomp.ts";
-import { raiseLoopback } from "../../../ffi/sockets.ts";
-import { hasOwnProc } from "../procfs.ts";
-import type { Kernel } from "./kernel.ts";
+import { raiseLoopback, socketPair } from "../../../ffi/sockets.ts";
+import { hasOneThread, hasOwnProc } from "../procfs.ts";
+
+const STDOUT_FD = 1;
+
+/** What this kernel lets this user enforce. */
+export interface Kernel {
+  /** Its version, or 0. */
+  readonly landlock: number;
+  readonly seccomp: boolean;
+  /** User, mount, PID, IPC and network namespaces, all together. */
+  readonly namespaces: boolean;
+  /** /proc lists each process's children. */
+  readonly procfs: boolean;
+}
 
 function works(...steps: readonly (() => unknown)[]): boolean {
   try {
@@ -17,28 +30,36 @@ function works(...steps: readonly (() => unknown)[]): boolean {
 }
 
 function tryNamespaces(): void {
+  // Were it ignored, the child's status would be lost.
+  setDisposition("SIGCHLD", "default");
   const init = forkAsInit();
-  if (init === 0)
-    exitNow(
-      works(
-        () => enterNamespaces(true),
-        () => makeReadOnlyBut(["/proc"]),
-        raiseLoopback,
-      )
-        ? 0
-        : 1,
-    );
+  if (init === 0) {
+    const steps = [() => enterNamespaces(true), () => makeReadOnlyBut(["/proc"]), raiseLoopback];
+    exitNow(works(...steps) ? 0 : 1);
+  }
   if (waitFor(init).code !== 0) throw new Error("no namespaces");
 }
 
 /** Prints a `Kernel`. The trials leave this process fit for nothing else. */
-export function runProbe(): never {
+export function runProbe(fd = STDOUT_FD): never {
   const kernel: Kernel = {
     landlock: works(landlockVersion) ? landlockVersion() : 0,
     procfs: hasOwnProc() && existsSync("/proc/thread-self/children"),
     namespaces: works(tryNamespaces),
     seccomp: works(forbidNewPrivileges, () => installFilter([])),
   };
-  writeSync(1, JSON.stringify(kernel));
-  return exitNow(0);
+  return exitNow(works(() => writeSync(fd, JSON.stringify(kernel))) ? 0 : 1);
+}
+
+/** What `runProbe` prints in a fork, which is quicker than a new runtime. Empty if it died, or a fork is not safe. */
+export function probeInFork(): string {
+  if (!hasOneThread()) return "";
+  const [ours, theirs] = socketPair();
+  const pid = fork();
+  if (pid === 0) runProbe(theirs);
+  closeSync(theirs);
+  reapBlocking(pid);
+  const printed = readFileSync(ours, "utf8");
+  closeSync(ours);
+  return printed;
 }

@@ -1,7 +1,7 @@
 import { groupOf } from "../../../ffi/exec.ts";
 import { LANDLOCK_SINCE } from "../../../ffi/landlock.ts";
 import { NEW_LISTENER, type Rule } from "../../../ffi/seccomp.ts";
-import type { Kernel } from "./kernel.ts";
+import type { Kernel } from "./probe.ts";
 import { descendantsOf, parentOf } from "./usage.ts";
 
 const EPERM = 1;
