@@ -3,7 +3,7 @@ import { defer, tempDir } from "./cleanup.ts";
 import { until } from "./wait.ts";
 
 export const ROOT = join(import.meta.dir, "../..");
-export const AGENTD = join(ROOT, "dist/agentd");
+export const AGENTD = process.env.AGENTD_TEST_BINARY ?? join(ROOT, "dist/agentd");
 
 // The runtime probes for sanitizers. Any other name that the static link lacks can crash it.
 const MISSING_SYMBOL = /^dlsym: no (?!__asan_init$|__tsan_init$).*/m;
