@@ -1,4 +1,4 @@
-import { checked, lastErrno, libc, signalName, WNOHANG } from "./libc.ts";
+import { checked, lastErrno, libc, signalName, unblockSignals, WNOHANG } from "./libc.ts";
 import { addressOf, cString, syscall } from "./syscall.ts";
 
 const RESOURCES = { RLIMIT_DATA: 2, RLIMIT_CORE: 4, RLIMIT_NPROC: 6, RLIMIT_NOFILE: 7 };
@@ -7,6 +7,9 @@ const CLOSE_RANGE_CLOEXEC = 4;
 const LAST_SIGNAL = 64;
 const UNCHANGEABLE_SIGNALS = [9, 19];
 const SIGNAL_BITS = 0x7f;
+/** The layout of a posix_spawnattr_t, which starts with its flags. */
+const SPAWN_ATTRIBUTES = { bytes: 336, defaultSignals: [8, 136] } as const;
+const SPAWN_SETSIGDEF_SETSIGMASK = 12;
 
 /** 0 in the child. Safe only in a process with one thread. */
 export function fork(): number {
@@ -17,13 +20,14 @@ export function leadOwnSession(): void {
   checked("setsid", libc.setsid());
 }
 
-/** Gives every signal its default action. */
+/** Gives every signal its default action, and unblocks it. */
 export function resetSignals(): void {
   const zeros = new BigUint64Array(4);
   // Not sigaction(3), which the runtime wraps to keep its crash handlers.
   for (let signal = 1; signal <= LAST_SIGNAL; signal++) {
     if (!UNCHANGEABLE_SIGNALS.includes(signal)) syscall("rt_sigaction", signal, zeros, 0, LAST_SIGNAL / 8);
   }
+  unblockSignals();
 }
 
 /** Runs none of the runtime's own shutdown, which a forked copy must not. */
@@ -94,12 +98,28 @@ function stringArray(strings: readonly string[]): Buffer {
   return memory;
 }
 
-/** Returns the function that replaces this process with the program at a path. That returns only with an errno. */
-export function prepareExec(argv: readonly string[], env: Readonly<Record<string, string>>): (path: string) => number {
-  const words = stringArray(argv);
-  const variables = stringArray(Object.entries(env).map(([name, value]) => `${name}=${value}`));
-  return (path) => {
-    libc.execve(cString(path), words, variables);
+/** A program's arguments and variables, in the form that the kernel takes. */
+export class Invocation {
+  readonly #words: Buffer;
+  readonly #variables: Buffer;
+
+  constructor(argv: readonly string[], env: Readonly<Record<string, string>>) {
+    this.#words = stringArray(argv);
+    this.#variables = stringArray(Object.entries(env).map(([name, value]) => `${name}=${value}`));
+  }
+
+  /** Replaces this process with the program at `path`. Returns only with an errno. */
+  exec(path: string): number {
+    libc.execve(cString(path), this.#words, this.#variables);
     return lastErrno();
-  };
+  }
+
+  /** Starts it as a child, with every signal at its default and unblocked. Unlike a fork, that copies no page tables. */
+  spawn(path: string): { pid: number; errno: number } {
+    const pid = new Int32Array(1);
+    const attributes = new Uint8Array(SPAWN_ATTRIBUTES.bytes).fill(0xff, ...SPAWN_ATTRIBUTES.defaultSignals);
+    attributes[0] = SPAWN_SETSIGDEF_SETSIGMASK;
+    const errno = libc.posix_spawn(pid, cString(path), null, attributes, this.#words, this.#variables);
+    return { pid: pid[0] ?? 0, errno };
+  }
 }

@@ -1,6 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { libc, SystemCallError } from "./libc.ts";
-import { cString, syscall } from "./syscall.ts";
+import { cString, isMissingCall, syscall } from "./syscall.ts";
 
 const EXECUTE = 1 << 0;
 const WRITE_FILE = 1 << 1;
@@ -35,7 +35,6 @@ const LAST_PORT = 65535;
 export const AT_FDCWD = -100;
 const O_PATH_CLOEXEC = 0x280000n;
 const RESOLVE_NO_SYMLINKS = 4n;
-const ENOSYS = 38;
 const ELOOP = 40;
 const OPEN_HOW = new BigUint64Array([O_PATH_CLOEXEC, 0n, RESOLVE_NO_SYMLINKS]);
 
@@ -50,7 +49,7 @@ export function openPath(path: string): number {
     return syscall("openat2", AT_FDCWD, cString(path), OPEN_HOW, OPEN_HOW.byteLength);
   } catch (error) {
     // systemd hides openat2 under RestrictSUIDSGID, which DynamicUser implies.
-    if (!(error instanceof SystemCallError) || error.errno !== ENOSYS) throw error;
+    if (!isMissingCall(error)) throw error;
   }
   const fd = syscall("openat", AT_FDCWD, cString(path), Number(O_PATH_CLOEXEC));
   if (readlinkSync(`/proc/self/fd/${fd}`) === path) return fd;

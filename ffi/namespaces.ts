@@ -1,7 +1,7 @@
 import { openSync, writeFileSync } from "node:fs";
 import { AT_FDCWD, openPath } from "./landlock.ts";
 import { checked, libc, setDumpable } from "./libc.ts";
-import { cString, syscall } from "./syscall.ts";
+import { cString, isMissingCall, syscall } from "./syscall.ts";
 
 const NAMESPACES = { mount: 0x20000, ipc: 0x8000000, user: 0x10000000, pid: 0x20000000, network: 0x40000000 };
 export const CLONE_NEWUSER = NAMESPACES.user;
@@ -31,7 +31,7 @@ export function forkAsInit(): number {
 
 /**
  * As `fork` or `forkAsInit`, with the child in a cgroup from its start; moving it there takes 10 ms or more.
- * Undefined if that failed, as under the seccomp profiles that hide clone3.
+ * Undefined under the seccomp profiles that hide clone3.
  */
 export function forkIntoCgroup(dir: string, asInit: boolean): number | undefined {
   const cloneArgs = new BigUint64Array(CLONE_ARGS.length);
@@ -40,9 +40,15 @@ export function forkIntoCgroup(dir: string, asInit: boolean): number | undefined
   cloneArgs[CLONE_ARGS.cgroup] = BigInt(openSync(dir, "r"));
   try {
     return syscall("clone3", cloneArgs, cloneArgs.byteLength);
-  } catch {
-    return undefined;
+  } catch (error) {
+    if (isMissingCall(error)) return undefined;
+    throw error;
   }
+}
+
+/** Makes the namespaces that `forkAsInit` would, to learn whether that is allowed. The process must have one thread. */
+export function unshareAsInit(): void {
+  checked("unshare", libc.unshare(AS_INIT));
 }
 
 /** For the child of `forkAsInit`. It keeps its user and group, and gets the other namespaces. */

@@ -1,5 +1,5 @@
 import { ptr } from "bun:ffi";
-import { checked, libc } from "./libc.ts";
+import { checked, libc, SystemCallError } from "./libc.ts";
 
 /** Each system call's number on x86-64, then on arm64 if it exists there. */
 export const NUMBERS = {
@@ -74,6 +74,10 @@ export function numberOf(call: SystemCall, architecture = ARCHITECTURE): number 
   const numbers: readonly number[] = NUMBERS[call];
   return numbers[architecture === "x64" ? 0 : 1];
 }
+
+const ENOSYS = 38;
+
+export const isMissingCall = (error: unknown): boolean => error instanceof SystemCallError && error.errno === ENOSYS;
 
 type Memory = Uint8Array | Uint32Array | BigUint64Array;
 

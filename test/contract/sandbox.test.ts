@@ -70,6 +70,11 @@ for (const kernel of [1, 2, 4, 6, 9].flatMap((landlock) =>
   });
 }
 
+test.if(HOST.namespaces)("only what is granted works, with a memory limit too", async () => {
+  const { worked } = await attempt({ kernel: HOST, sandbox: { memoryBytes: 2 ** 36 } });
+  expect(worked).toEqual(HARMLESS);
+});
+
 const MODES = [
   { landlock: HOST.landlock, namespaces: true },
   { landlock: HOST.landlock, namespaces: false },
@@ -96,10 +101,11 @@ describe.each(MODES.filter(canPlay))("with %j", (kernel) => {
 
   test("a program starts with three descriptors, default signals and no capability", async () => {
     const script = `exec grep -E '^(SigBlk|SigIgn|CapEff|CapPrm)' /proc/self/status`;
-    const dir = stage();
-    const { output } = await keep(dir, ["sh", "-c", script], { kernel, wrapper: ["env"] }).ended;
-    expect(output.match(/\t0+$/gm)).toHaveLength(4);
-    expect((await shell("exec ls /proc/self/fd").ended).output).toBe("0\n1\n2\n3\n");
+    for (const sandbox of [{}, { memoryBytes: 2 ** 30 }]) {
+      const { output } = await keep(stage(), ["sh", "-c", script], { kernel, sandbox, wrapper: ["env"] }).ended;
+      expect(output.match(/\t0+$/gm)).toHaveLength(4);
+      expect((await shell("exec ls /proc/self/fd", sandbox).ended).output).toBe("0\n1\n2\n3\n");
+    }
   });
 
   test("TERM reaches the program, and its daemons and its temporary directory end with it", async () => {
@@ -166,8 +172,10 @@ describe.each(MODES.filter(canPlay))("with %j", (kernel) => {
   });
 
   test("a program cannot read its parent's memory or descriptors", async () => {
-    const { ended } = shell("cat /proc/$PPID/environ || ls -L /proc/$PPID/fd/3 || exit 5");
-    expect(await ended).toMatchObject({ code: 5 });
+    const script = "for part in environ maps fd/3; do cat /proc/$PPID/$part && exit; done; exit 5";
+    for (const wrapper of [AS_NON_ROOT, ["env"]]) {
+      expect(await keep(stage(), ["sh", "-c", script], { kernel, wrapper }).ended).toMatchObject({ code: 5 });
+    }
   });
 
   test("the keeper forks while it has one thread, up to the limit on a command's size", async () => {

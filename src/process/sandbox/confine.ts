@@ -3,15 +3,15 @@ import {
   dropCapabilities,
   exitNow,
   fork,
+  Invocation,
   keepOnlyStdioOnExec,
   leadOwnSession,
   lowerLimit,
-  prepareExec,
   resetSignals,
   waitFor,
 } from "../../../ffi/exec.ts";
 import type { Ruleset } from "../../../ffi/landlock.ts";
-import { ownPid, SystemCallError, setParentDeathSignal, unblockSignals } from "../../../ffi/libc.ts";
+import { ownPid, SystemCallError, setParentDeathSignal } from "../../../ffi/libc.ts";
 import { enterNamespaces, makeReadOnlyBut, mountMemory, mountProc } from "../../../ffi/namespaces.ts";
 import { answerCalls, forbidNewPrivileges, installFilter } from "../../../ffi/seccomp.ts";
 import { listenOnLoopback, raiseLoopback, sendDescriptor } from "../../../ffi/sockets.ts";
@@ -33,7 +33,6 @@ const DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin";
 /** The keeper counts processes. The kernel's limit counts threads, and only has to stop a fork bomb between counts. */
 const THREADS_PER_PROCESS = 16;
 const ERRNO = { ENOENT: 2, EACCES: 13, ENOTDIR: 20 };
-
 const MAX_ANSWER_BYTES = 4096;
 /** What the keeper sends once the ruleset is whole. Anything else is why it is not. */
 export const GRANTED = "granted";
@@ -48,7 +47,7 @@ export interface Plan {
   /** A pair of sockets, for `GRANTED`. */
   readonly keeperEnd: number;
   readonly childEnd: number;
-  /** Where a process that stays as the program's parent writes how it ended. PID 1 cannot die of the same signal. */
+  /** Where a process that stays as the program's parent writes the signal that ended it, as PID 1 cannot die of one. */
   readonly statusFile: number;
 }
 
@@ -59,21 +58,14 @@ export function runConfined(plan: Plan, cgroupToJoin?: string): never {
   try {
     leadOwnSession();
     setParentDeathSignal("SIGKILL");
-    // PID 1 has no parent but in the host's /proc.
+    // getppid gives 0 in a new PID namespace, so this asks the host's /proc.
     if (parentOf("self") !== keeper) exitNow(1);
     closeSync(plan.keeperEnd);
     if (cgroupToJoin) writeFileSync(`${cgroupToJoin}/cgroup.procs`, "0", { flag: "r+" });
     const hasOwnProc = kernel.namespaces && isolate(plan);
-    // All that can be is done before the next fork, after which each page that is touched costs a fault again.
     restrict(plan);
-    if (kernel.namespaces) stayAsParent(plan);
-    else if (needsSignalCheck(kernel)) {
-      const listener = installFilter(signalRules(ownPid()));
-      stayAsParent(plan, (program) => answerCalls(listener, program, (target) => checkSignal(target, keeper)));
-    }
-    if (!hasOwnProc) grantHostProc(plan.ruleset);
-    enforceRuleset(plan);
-    why = exec(command, sandbox);
+    // A spawn is quicker than a fork, but leaves no moment to grant the program's /proc/self or to limit its data.
+    why = hasOwnProc && !sandbox.memoryBytes ? spawnProgram(plan) : execProgram(plan, hasOwnProc);
   } catch (error) {
     why = messageOf(error);
   }
@@ -96,15 +88,6 @@ function isolate({ sandbox: { network, read, write, memoryBytes = SHARED_MEMORY_
   return hasOwnProc;
 }
 
-/** Returns in a child, which is to run the program. As PID 1 it would ignore TERM, and get orphans to reap. */
-function stayAsParent({ statusFile }: Plan, meanwhile?: (program: number) => void): void {
-  const program = fork();
-  if (program === 0) return;
-  meanwhile?.(program);
-  writeKeeperFile(statusFile, { type: "ended", ...waitFor(program) });
-  exitNow(0);
-}
-
 function restrict({ command: { cwd }, sandbox: { network, processes }, kernel }: Plan): void {
   // Also for an inherited directory, which still lies on the mount that is now read-only.
   process.chdir(cwd ?? process.cwd());
@@ -113,7 +96,6 @@ function restrict({ command: { cwd }, sandbox: { network, processes }, kernel }:
   lowerLimit("RLIMIT_CORE", 0);
   keepOnlyStdioOnExec();
   dropCapabilities();
-  resetSignals();
   forbidNewPrivileges();
   installFilter(filterRules(kernel, network));
 }
@@ -125,18 +107,47 @@ function enforceRuleset({ ruleset, childEnd }: Plan): void {
   ruleset.enforce();
 }
 
-/** Searches PATH as a shell does. Returns only to say why the program did not start. */
-function exec({ argv, env }: Command, { memoryBytes }: Sandbox): string {
-  const [name = ""] = argv;
+/** Runs the program as a child of PID 1, which would itself ignore TERM. Returns only to say why it did not start. */
+function spawnProgram(plan: Plan): string {
+  const invocation = new Invocation(plan.command.argv, plan.command.env);
+  enforceRuleset(plan);
+  return searchPath(plan.command, (path) => {
+    const { pid, errno } = invocation.spawn(path);
+    return errno || exitAfter(pid, plan);
+  });
+}
+
+/** Forks if a process must stay as the program's parent. Returns only to say why the program did not start. */
+function execProgram(plan: Plan, hasOwnProc: boolean): string {
+  const { command, sandbox, kernel, keeper, ruleset } = plan;
+  const listener = needsSignalCheck(kernel) ? installFilter(signalRules(ownPid())) : undefined;
+  const program = kernel.namespaces || listener !== undefined ? fork() : 0;
+  if (program !== 0) {
+    if (listener !== undefined) answerCalls(listener, program, (target) => checkSignal(target, keeper));
+    exitAfter(program, plan);
+  }
+  if (!hasOwnProc) grantHostProc(ruleset);
+  enforceRuleset(plan);
+  const invocation = new Invocation(command.argv, command.env);
+  resetSignals();
+  if (sandbox.memoryBytes) lowerLimit("RLIMIT_DATA", sandbox.memoryBytes);
+  return searchPath(command, (path) => invocation.exec(path));
+}
+
+function exitAfter(program: number, { statusFile }: Plan): never {
+  const status = waitFor(program);
+  if (status.signal) writeKeeperFile(statusFile, { type: "ended", ...status });
+  return exitNow(status.code ?? 1);
+}
+
+/** Searches PATH as a shell does, and says why nothing started. `start` returns only with an errno. */
+function searchPath({ argv: [name = ""], env }: Command, start: (path: string) => number): string {
   const paths = name.includes("/")
     ? [name]
     : (env.PATH ?? DEFAULT_PATH).split(":").map((dir) => `${dir || "."}/${name}`);
-  const execve = prepareExec(argv, env);
-  unblockSignals();
-  if (memoryBytes) lowerLimit("RLIMIT_DATA", memoryBytes);
   let why = name.includes("/") ? "it does not exist" : "it is not in PATH; install it, or give its full path";
   for (const path of paths) {
-    const errno = execve(path);
+    const errno = start(path);
     if (!Object.values(ERRNO).includes(errno)) return new SystemCallError("execve", errno).message;
     if (!existsSync(path)) continue;
     why =

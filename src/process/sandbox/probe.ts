@@ -1,8 +1,8 @@
 import { closeSync, existsSync, readFileSync, writeSync } from "node:fs";
-import { exitNow, fork, waitFor } from "../../../ffi/exec.ts";
+import { exitNow, fork } from "../../../ffi/exec.ts";
 import { landlockVersion } from "../../../ffi/landlock.ts";
-import { reapBlocking, setDisposition } from "../../../ffi/libc.ts";
-import { enterNamespaces, forkAsInit, makeReadOnlyBut } from "../../../ffi/namespaces.ts";
+import { reapBlocking } from "../../../ffi/libc.ts";
+import { enterNamespaces, makeReadOnlyBut, unshareAsInit } from "../../../ffi/namespaces.ts";
 import { forbidNewPrivileges, installFilter } from "../../../ffi/seccomp.ts";
 import { raiseLoopback, socketPair } from "../../../ffi/sockets.ts";
 import { hasOneThread, hasOwnProc } from "../procfs.ts";
@@ -29,23 +29,17 @@ function works(...steps: readonly (() => unknown)[]): boolean {
   }
 }
 
-function tryNamespaces(): void {
-  // Were it ignored, the child's status would be lost.
-  setDisposition("SIGCHLD", "default");
-  const init = forkAsInit();
-  if (init === 0) {
-    const steps = [() => enterNamespaces(true), () => makeReadOnlyBut(["/proc"]), raiseLoopback];
-    exitNow(works(...steps) ? 0 : 1);
-  }
-  if (waitFor(init).code !== 0) throw new Error("no namespaces");
-}
-
 /** Prints a `Kernel`. The trials leave this process fit for nothing else. */
 export function runProbe(fd = STDOUT_FD): never {
   const kernel: Kernel = {
     landlock: works(landlockVersion) ? landlockVersion() : 0,
     procfs: hasOwnProc() && existsSync("/proc/thread-self/children"),
-    namespaces: works(tryNamespaces),
+    namespaces: works(
+      unshareAsInit,
+      () => enterNamespaces(true),
+      () => makeReadOnlyBut(["/proc"]),
+      raiseLoopback,
+    ),
     seccomp: works(forbidNewPrivileges, () => installFilter([])),
   };
   return exitNow(works(() => writeSync(fd, JSON.stringify(kernel))) ? 0 : 1);
