@@ -7,7 +7,9 @@ export function cutToBytes(text: string, maxBytes: number): string {
 /** One short line of `text`, for messages that quote it. */
 export function excerpt(text: string, maxBytes = 300): string {
   const start = cutToBytes(text, maxBytes);
-  return start.replace(/\s+/g, " ").trim() + (start.length < text.length ? "…" : "");
+  const line = start.replace(/\s+/g, " ");
+  // Only a whole secret is masked later, so a word that the cut may have split is left out.
+  return start.length < text.length ? `${line.replace(/[\w.+/=~-]+$/, "").trimStart()}…` : line.trim();
 }
 
 /** Undefined when the bytes are not text in that encoding, or no encoding has that label. */

@@ -49,15 +49,12 @@ interface ProviderError {
   readonly waitMs?: number;
 }
 
-/** The supervisor masks only a whole key, so a word that the cut has split is left out. */
-const quoted = (text: string): string => excerpt(text).replace(/[\w.+/=~-]+…$/, "…");
-
 /** Reads the shapes in which endpoints and their proxies report an error. */
 export function providerError(body: unknown): ProviderError {
   if (Array.isArray(body)) return providerError(body[0]);
   // A proxy wrote it, so its words say nothing of what the model takes.
   if (isText(body) && WEB_PAGE.test(body))
-    return { message: quoted(body.replace(MARKUP, " ").replace(/\s+/g, " ")), text: "" };
+    return { message: excerpt(body.replace(MARKUP, " ").replace(/\s+/g, " ")), text: "" };
   if (!isJsonObject(body)) return providerError({ message: String(body ?? "") });
   if (isJsonObject(body.error)) return providerError(body.error);
   const said = body.message ?? body.error ?? body.detail ?? body;
@@ -74,7 +71,7 @@ export function providerError(body: unknown): ProviderError {
   const delay = details.find((detail) => detail.retryDelay)?.retryDelay;
   const [, amount, unit] = ASKED_WAIT.exec(delay ? `retry in ${delay}` : text) ?? [];
   return {
-    message: quoted(cause ? `${own}: ${cause.message}` : own),
+    message: excerpt(cause ? `${own}: ${cause.message}` : own),
     text,
     status: typeof body.code === "number" && body.code >= 400 && body.code < 600 ? body.code : undefined,
     waitMs: amount === undefined ? undefined : Number(amount) * (unit === "ms" ? 1 : 1000),
