@@ -110,6 +110,8 @@ export async function openPostgres(address: string, clock: Clock): Promise<Datab
       askedAt = undefined;
       return result;
     } catch (error) {
+      // The server's own error is an answer too.
+      if (error instanceof SQL.PostgresError && error.errno) askedAt = undefined;
       throw storeFault(name, error);
     } finally {
       cancel();

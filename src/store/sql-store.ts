@@ -98,6 +98,8 @@ export function createSqlStore(db: Database, clock: Clock): Store {
           tx.send(
             sql`UPDATE agentd_runs SET queue = ${replacement.queue}, agent = ${replacement.agent} WHERE id = ${id}`,
           );
+          // A run that joined no conversation has a session of its own id.
+          tx.send(sql`UPDATE agentd_sessions SET agent = ${replacement.agent} WHERE id = ${id}`);
         }
         tx.send(sql`UPDATE agentd_sessions SET idle_since = NULL WHERE id = ${run.sessionId}`);
         tx.send(sql`UPDATE agentd_runs SET status = 'queued', outcome = NULL, cancel_requested = 0,

@@ -69,6 +69,24 @@ for (const kind of ["memory", "sqlite", "postgres", "session-pooled", "transacti
       expect(again.map(({ type }) => type)).toEqual(["duplicate", "created", "duplicate"]);
     });
 
+    test("a retry that gives an untouched run to another agent gives it the run's own session too", async () => {
+      const { store } = await setUp();
+      await store.write(await begin(store, "a", { sessionId: "a" }), ending(1, { status: "failed" }));
+      await store.retry("a", newRun("a", { sessionId: "a", agent: "other" }));
+      expect([(await store.getRun("a")).agent, (await store.getSession("a")).agent]).toEqual(["other", "other"]);
+    });
+
+    test("tells of each run in a commit that holds more than one notification can", async () => {
+      const { store, other } = await setUp();
+      const heard = new Set();
+      await store.watch(({ runId }) => heard.add(runId));
+      const many = range(200).map((at) => `${at}`.padEnd(128, "x"));
+      await Promise.all(many.map((id) => other.enqueue(newRun(id))));
+      // A poll says only that anything may have changed.
+      await until(() => many.every((id) => heard.has(poolMode ? undefined : id)));
+      expect(await store.listRunHeads({ limit: 1000 })).toHaveLength(many.length);
+    });
+
     test("prunes the old deliveries of any webhook, and no folder's files", async () => {
       const { store, clock } = await setUp();
       const scopes = ["watch-a", "webhook-a", "webhook-b"];
