@@ -1,5 +1,5 @@
 import { EXIT } from "../runs/exit-code.ts";
-import type { OwnedPage, OwnedQuery } from "../runs/notes.ts";
+import type { OwnedPage, OwnedQuery } from "../runs/ownership.ts";
 import type { JsonObject } from "../util/json.ts";
 import { printable } from "../util/terminal.ts";
 import type { Cli } from "./context.ts";

@@ -1,5 +1,6 @@
 import type { UserMessage } from "../model/message.ts";
-import { noteLine, ownedBy, ownershipOf } from "../runs/notes.ts";
+import { noteLine } from "../runs/notes.ts";
+import { ownedBy, ownershipOf } from "../runs/ownership.ts";
 import { ROOT_AGENT, type Run } from "../runs/run.ts";
 import type { AgentState } from "../runs/state.ts";
 import type { Store } from "../runs/store.ts";

@@ -1,5 +1,4 @@
 import { sha256 } from "../util/hash.ts";
-import { isJsonObject, parseJson } from "../util/json.ts";
 import { estimateTokens, excerpt } from "../util/text.ts";
 import { adapt, type FailureCounts, type KnownModel } from "./adapt.ts";
 import { isCallMarkup } from "./call-markup.ts";
@@ -8,7 +7,7 @@ import { MediaLimits } from "./media-limits.ts";
 import type { AssistantMessage, Message } from "./message.ts";
 import type { Completion, Model, ModelFailure, ModelRequest, Prompt } from "./model.ts";
 import type { Failure, FailureKind, Grant, Reply, Start } from "./protocol.ts";
-import { messageParts, prefixParts, type ReplayLine } from "./replay-file.ts";
+import { recordedLine } from "./replay-file.ts";
 import type { ModelSpec } from "./spec.ts";
 import { ContextWindow } from "./window.ts";
 
@@ -70,20 +69,6 @@ export function createAgent({ start, openModel }: { start: Start; openModel: Ope
     return found?.role === "user" ? found.text : "";
   }
 
-  function recordingOf(prompt: Prompt, { text, calls }: AssistantMessage, { finish, usage }: Completion): string {
-    const answered = prompt.entries.findLast((entry) => entry.role === "assistant")?.reply.calls ?? [];
-    return JSON.stringify({
-      agent: agentPath,
-      step: prompt.step,
-      text: text || undefined,
-      calls: calls.length > 0 ? calls.map((call) => ({ ...call, arguments: readable(call.arguments) })) : undefined,
-      finish: finish === "stop" ? undefined : finish,
-      usage,
-      expect: messageParts(prompt.unanswered, answered),
-      prefix: replies === 0 ? prefixParts(system, tools) : undefined,
-    } satisfies ReplayLine);
-  }
-
   const answer: Agent["answer"] = async (
     { step, model: spec, forbidTools, tokenAllowance, outputAllowance },
     request,
@@ -137,7 +122,9 @@ export function createAgent({ start, openModel }: { start: Start; openModel: Ope
               tokensAfter: estimatedTokens,
               transcript: conversation.transcript(),
             },
-      recording: record ? recordingOf(prompt, message, { ...completion, usage: reported }) : undefined,
+      recording: record
+        ? recordedLine(agentPath, prompt, { ...message, finish, usage: reported }, replies === 0)
+        : undefined,
     };
     // A recording's counts are of another prompt when the two runs compacted differently.
     if (spec.provider !== "replay") window.calibrate(reported.input_tokens);
@@ -169,10 +156,4 @@ function failure(kind: FailureKind, detail: string): Failure {
 
 function stateOf({ label }: ModelSpec, data: Completion["opaque"]): Pick<AssistantMessage, "opaque"> {
   return data === undefined ? {} : { opaque: { source: label, data } };
-}
-
-/** As an object, which is easier to edit, when that gives the same text back. */
-function readable(written: string) {
-  const value = parseJson(written);
-  return isJsonObject(value) && JSON.stringify(value) === written ? value : written;
 }

@@ -2,7 +2,14 @@ import { sha256 } from "../util/hash.ts";
 import { estimateTokens } from "../util/text.ts";
 import { nameOf } from "./media.ts";
 import { mediaTokens } from "./media-size.ts";
-import type { AssistantMessage, Media, Message, ToolMessage, UserMessage } from "./message.ts";
+import {
+  type AssistantMessage,
+  type Media,
+  type Message,
+  notice,
+  type ToolMessage,
+  type UserMessage,
+} from "./message.ts";
 import type { Entry } from "./model.ts";
 
 const MESSAGE_TOKENS = 6;
@@ -11,7 +18,6 @@ const MAX_MEDIA_BYTES = 28 * 1024 * 1024;
 // Removing media voids the provider's cache, so room is made for more than one step.
 const SHARE_KEPT = 0.75;
 const NO_RESULT = "This call has no result: the run ended first, and its outcome is unknown.";
-const notice = (text: string): UserMessage => ({ role: "user", kind: "notice", trust: "platform", text });
 const ASK_AGAIN = {
   empty: notice("Your reply was empty. Go on with the task or, if it is done, give the result."),
   markup: notice(

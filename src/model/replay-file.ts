@@ -1,7 +1,8 @@
 import { ROOT_AGENT } from "../runs/run.ts";
 import { sha256 } from "../util/hash.ts";
 import { canonicalJson, isCount, isJsonObject, isText, type Json, type JsonObject, parseJson } from "../util/json.ts";
-import type { ToolCall, ToolDeclaration, ToolMessage, UserMessage } from "./message.ts";
+import type { AssistantMessage, ToolCall, ToolDeclaration, ToolMessage, UserMessage } from "./message.ts";
+import type { Prompt } from "./model.ts";
 import type { Reply } from "./protocol.ts";
 import type { TokenUsage } from "./usage.ts";
 
@@ -144,4 +145,30 @@ export function messageParts(
     const part = `${message.isError ? "error" : "result"} of ${name}`;
     return [name === CLOCK_TOOL ? { part } : { part, text }];
   });
+}
+
+/** As an object, which is easier to edit, when that gives the same text back. */
+function readable(written: string): string | JsonObject {
+  const value = parseJson(written);
+  return isJsonObject(value) && JSON.stringify(value) === written ? value : written;
+}
+
+/** The line that `--record` writes for a reply. Only an agent's first holds the prefix. */
+export function recordedLine(
+  agent: string,
+  { step, system, tools, entries, unanswered }: Prompt,
+  { text, calls, finish, usage }: AssistantMessage & Pick<Reply, "finish" | "usage">,
+  isFirst: boolean,
+): string {
+  const answered = entries.findLast((entry) => entry.role === "assistant")?.reply.calls ?? [];
+  return JSON.stringify({
+    agent,
+    step,
+    text: text || undefined,
+    calls: calls.length > 0 ? calls.map((call) => ({ ...call, arguments: readable(call.arguments) })) : undefined,
+    finish: finish === "stop" ? undefined : finish,
+    usage,
+    expect: messageParts(unanswered, answered),
+    prefix: isFirst ? prefixParts(system, tools) : undefined,
+  } satisfies ReplayLine);
 }

@@ -3,16 +3,10 @@ import { Fault } from "../util/fault.ts";
 import { sha256 } from "../util/hash.ts";
 import type { Mask } from "../util/secrets.ts";
 import { isoTime } from "../util/text.ts";
-import { LOCAL_OWNER, type Run } from "./run.ts";
+import type { OwnedPage, OwnedQuery, Ownership } from "./ownership.ts";
 import type { NoteView } from "./shapes.ts";
 
 export const MAX_NOTE_BYTES = 4096;
-
-/** Whose a note or a schedule is. */
-export interface Ownership {
-  readonly agent: string;
-  readonly owner: string;
-}
 
 export interface Note extends Ownership {
   readonly id: string;
@@ -25,22 +19,6 @@ export interface Note extends Ownership {
   readonly updatedAt: number;
 }
 
-/** What is absent does not narrow it. */
-export interface OwnedQuery {
-  readonly agents?: readonly string[];
-  readonly owners?: readonly string[];
-  readonly id?: string;
-  /** The `next` of the page before. */
-  readonly after?: number;
-  readonly limit: number;
-}
-
-/** Newest first. */
-export interface OwnedPage<Item> {
-  readonly items: Item[];
-  readonly next?: number;
-}
-
 /** A run changes notes only through its journal. `edit` and `delete` are for people. */
 export interface NoteStore {
   list(query: OwnedQuery & { readonly key?: string }): Promise<OwnedPage<Note>>;
@@ -50,15 +28,6 @@ export interface NoteStore {
   /** Undefined if there is no such note. */
   edit(id: string, change: Pick<Note, "text" | "editedBy" | "updatedAt">): Promise<Note | undefined>;
   delete(id: string): Promise<void>;
-}
-
-/** The runs of a subscribed resource have an owner of their own, but the operator set them up, as any trigger's. */
-export function ownershipOf({ agent, owner }: Pick<Run, "agent" | "owner">): Ownership {
-  return { agent, owner: owner.startsWith("resource:") ? LOCAL_OWNER : owner };
-}
-
-export function ownedBy({ agent, owner }: Ownership): Pick<OwnedQuery, "agents" | "owners"> {
-  return { agents: [agent], owners: [owner] };
 }
 
 export function noteIdOf({ agent, owner }: Ownership, key: string): string {

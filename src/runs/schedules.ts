@@ -1,5 +1,5 @@
 import { isoTime } from "../util/text.ts";
-import type { OwnedPage, OwnedQuery, Ownership } from "./notes.ts";
+import type { OwnedPage, OwnedQuery, Ownership } from "./ownership.ts";
 import type { Inherited } from "./run.ts";
 import type { ScheduleView } from "./shapes.ts";
 

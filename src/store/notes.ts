@@ -1,7 +1,8 @@
-import type { Note, NoteStore, Ownership } from "../runs/notes.ts";
+import type { Note, NoteStore } from "../runs/notes.ts";
+import type { Ownership } from "../runs/ownership.ts";
 import { sha256 } from "../util/hash.ts";
 import type { BigInteger, Database, Transaction } from "./database.ts";
-import { pageOf } from "./owned.ts";
+import { ownedPage } from "./owned.ts";
 import { fromText, type Statement, sql } from "./statement.ts";
 
 // A search reads a bounded part of the index, so its time does not grow with the number of notes. The databases' own
@@ -94,7 +95,7 @@ export function createNotes(db: Database): NoteStore {
   return {
     async list(query) {
       const hasKey = query.key !== undefined && sql`note_key = ${query.key}`;
-      const { items, next } = await pageOf<{ body: string }>(
+      const { items, next } = await ownedPage<{ body: string }>(
         db,
         sql`SELECT ordinal, body FROM agentd_notes`,
         query,

@@ -1,9 +1,9 @@
-import type { OwnedPage, OwnedQuery } from "../runs/notes.ts";
+import type { OwnedPage, OwnedQuery } from "../runs/ownership.ts";
 import { type BigInteger, type Database, listOf } from "./database.ts";
 import { type Statement, sql, where } from "./statement.ts";
 
 /** One page of notes or schedules. `select` gives `ordinal` among its columns, and ends with the table's name. */
-export async function pageOf<Row>(
+export async function ownedPage<Row>(
   db: Database,
   select: Statement,
   { agents, owners, id, after, limit }: OwnedQuery,

@@ -1,6 +1,6 @@
 import type { Schedule, ScheduleChange, ScheduleStore } from "../runs/schedules.ts";
 import { type BigInteger, type Database, listOf, type Transaction } from "./database.ts";
-import { pageOf } from "./owned.ts";
+import { ownedPage } from "./owned.ts";
 import { fromText, type Statement, sql } from "./statement.ts";
 
 interface Row {
@@ -40,7 +40,7 @@ export function changeSchedule(tx: Transaction, change: ScheduleChange): void {
 export function createSchedules(db: Database): ScheduleStore {
   return {
     async list(query) {
-      const { items, next } = await pageOf<Row>(db, SELECT, query);
+      const { items, next } = await ownedPage<Row>(db, SELECT, query);
       return { items: items.map(scheduleOf), next };
     },
 

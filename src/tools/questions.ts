@@ -14,7 +14,7 @@ const HUMAN_ASK = "human.ask";
 
 /**
  * The schema that an answer is held to, or what is wrong with it.
- * The supervisor checks answers, so nothing that could take for ever is kept: no pattern and no reference.
+ * A person must be able to satisfy it from a form, which shows no pattern and follows no reference.
  */
 export function answerSchema(given: JsonObject): JsonObject | string {
   if (canonicalJson(given).length > MAX_SCHEMA_CHARS) return `it is over ${MAX_SCHEMA_CHARS} characters`;

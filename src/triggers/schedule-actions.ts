@@ -1,4 +1,4 @@
-import type { OwnedQuery } from "../runs/notes.ts";
+import type { OwnedQuery } from "../runs/ownership.ts";
 import { type Schedule, type ScheduleChange, type ScheduleStore, scheduleView } from "../runs/schedules.ts";
 import type { Clock } from "../util/clock.ts";
 import { Fault } from "../util/fault.ts";

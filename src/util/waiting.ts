@@ -1,3 +1,5 @@
+import type { Clock } from "./clock.ts";
+
 /** Calls `action` when `signal` aborts, or at once if it has. Returns the function that stops listening. */
 export function onAbort(signal: AbortSignal, action: () => void): () => void {
   if (signal.aborted) action();
@@ -14,17 +16,17 @@ export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise
 }
 
 /** As `unlessAborted`, but rejects with the signal's reason. */
-export function rejectOnAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+export async function rejectOnAbort<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   if (!signal) return work;
-  const { promise, resolve, reject } = Promise.withResolvers<T>();
-  const stopListening = onAbort(signal, () => reject(signal.reason));
-  work.then(resolve, reject);
-  return promise.finally(stopListening);
+  const done = await unlessAborted(
+    work.then((value) => ({ value })),
+    signal,
+  );
+  if (!done) throw signal.reason;
+  return done.value;
 }
 
-interface Timers {
-  after(ms: number, action: () => void): () => void;
-}
+type Timers = Pick<Clock, "after">;
 
 /** What `work` gives, or undefined once it has taken `ms`. The work itself goes on. */
 export function within<T>(clock: Timers, ms: number, work: Promise<T>): Promise<T | undefined> {

@@ -30,7 +30,7 @@ const LAYERS = {
   },
   store: {
     code: "model/usage.ts runs/journal-versions.ts runs/journal.ts runs/media-artifacts.ts runs/run.ts runs/store.ts runs/changes.ts",
-    types: "config runs/journal-store.ts runs/notes.ts runs/schedules.ts runs/spending.ts",
+    types: "config runs/journal-store.ts runs/notes.ts runs/ownership.ts runs/schedules.ts runs/spending.ts",
   },
   telemetry: {
     code: "../ffi model/usage.ts net/address.ts net/webhook.ts runs/exit-code.ts runs/outcome.ts runs/run.ts",
@@ -41,12 +41,12 @@ const LAYERS = {
     types: "model net process/command.ts runs telemetry",
   },
   tools: {
-    code: "config/build/output-schema.ts runs/questions.ts config/values/duration.ts triggers/event.ts triggers/signatures.ts triggers/view.ts triggers/webhook.ts model/input.ts model/message.ts model/media.ts net/dial-error.ts net/remote.ts runs/idempotency.ts runs/outcome.ts runs/state.ts runs/notes.ts runs/schedules.ts triggers/cron.ts triggers/schedule-actions.ts triggers/slots.ts",
+    code: "config/build/output-schema.ts runs/questions.ts config/values/duration.ts triggers/event.ts triggers/signatures.ts triggers/view.ts triggers/webhook.ts model/input.ts model/message.ts model/media.ts net/dial-error.ts net/remote.ts runs/idempotency.ts runs/outcome.ts runs/state.ts runs/notes.ts runs/ownership.ts runs/schedules.ts triggers/cron.ts triggers/schedule-actions.ts triggers/slots.ts",
     types: "config model net process runs telemetry",
   },
   agents: { code: "tools", types: "model config loop net process/command.ts runs" },
   loop: {
-    code: "model/message.ts model/usage.ts runs/apply.ts runs/journal-writer.ts runs/media-artifacts.ts runs/outcome.ts runs/repeats.ts runs/run.ts runs/state.ts tools runs/notes.ts",
+    code: "model/message.ts model/usage.ts runs/apply.ts runs/journal-writer.ts runs/media-artifacts.ts runs/outcome.ts runs/repeats.ts runs/run.ts runs/state.ts tools runs/notes.ts runs/ownership.ts",
     types: "agents config model net process runs",
   },
   runs: {

@@ -198,7 +198,7 @@ describe("streams that end badly", () => {
 
   test("a broken stream reports what it had cost", async () => {
     const failure = await outcomeOf(() => sse([chunk({ content: "word ".repeat(100) })]));
-    expect(failure).toMatchObject({ kind: "bad_stream", usage: { output_tokens: 125 } });
+    expect(failure).toMatchObject({ kind: "bad_stream", usage: { output_tokens: 143 } });
     expect(failure.usage.input_tokens).toBeGreaterThan(0);
   });
 

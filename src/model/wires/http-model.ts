@@ -1,7 +1,7 @@
 import type { Clock } from "../../util/clock.ts";
 import { codeOf, messageOf } from "../../util/fault.ts";
 import { parseJson } from "../../util/json.ts";
-import { excerpt } from "../../util/text.ts";
+import { BYTES_PER_TOKEN, excerpt } from "../../util/text.ts";
 import { onAbort } from "../../util/waiting.ts";
 import type { Completion, Model, ModelFailure, ModelRequest, Prompt } from "../model.ts";
 import type { Failure } from "../protocol.ts";
@@ -126,7 +126,7 @@ async function complete(
     if (draft.size + totalTokens(draft.usage) === 0 && kind !== "timeout") return {};
     const input_tokens = draft.usage.input_tokens || prompt.estimatedTokens;
     const reported = draft.usage.output_tokens;
-    const output_tokens = (draft.finish && reported) || Math.max(reported, Math.ceil(draft.size / 4));
+    const output_tokens = (draft.finish && reported) || Math.max(reported, Math.ceil(draft.size / BYTES_PER_TOKEN));
     return { usage: { ...draft.usage, input_tokens, output_tokens }, tiers: draft.tiers };
   }
 

@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import type { OwnedPage, OwnedQuery } from "../../runs/notes.ts";
+import type { OwnedPage, OwnedQuery } from "../../runs/ownership.ts";
 import { DEFAULT_PAGE, FILTERS, PAGE } from "./listing.ts";
 import { type Call, text, wholeNumber } from "./route.ts";
 

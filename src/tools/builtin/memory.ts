@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { toolError, toolText } from "../../model/message.ts";
-import { MAX_NOTE_BYTES, noteIdOf, noteLine, noteTextProblem, ownershipOf } from "../../runs/notes.ts";
+import { MAX_NOTE_BYTES, noteIdOf, noteLine, noteTextProblem } from "../../runs/notes.ts";
+import { ownershipOf } from "../../runs/ownership.ts";
 import { builtIn, committed, described, durableStore, type Tool, type ToolContext } from "../tool.ts";
 
 const MATCHES_SHOWN = 8;

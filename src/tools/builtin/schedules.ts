@@ -2,7 +2,7 @@ import * as v from "valibot";
 import type { RuntimeLimits } from "../../config/tuning.ts";
 import { formatDuration, parseDuration } from "../../config/values/duration.ts";
 import { toolError, toolText } from "../../model/message.ts";
-import { ownedBy, ownershipOf } from "../../runs/notes.ts";
+import { ownedBy, ownershipOf } from "../../runs/ownership.ts";
 import { type Schedule, scheduleView, type Timing } from "../../runs/schedules.ts";
 import { type Cron, nextFiring, parseCron } from "../../triggers/cron.ts";
 import { changeFor, SCHEDULE_ACTIONS, type ScheduleAction } from "../../triggers/schedule-actions.ts";
