@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -81,18 +80,6 @@ static void pin_name_lookups(void) {
   for (size_t i = 0; i < COUNT(from_files); i++) __nss_configure_lookup(from_files[i], "files");
 }
 
-// Pages that come from disk by faults are cached one by one, and every later start is slow to map them.
-// A file that is read in order is cached in large pieces.
-static void read_self_if_uncached(void) {
-  struct rusage usage;
-  if (getrusage(RUSAGE_SELF, &usage) || usage.ru_majflt == 0) return;
-  char piece[65536];
-  int fd = open((const char *)getauxval(AT_EXECFN), O_RDONLY);
-  if (fd < 0) return;
-  while (read(fd, piece, sizeof piece) > 0) {}
-  close(fd);
-}
-
 int main(int argc, char **argv) {
   saved_argc = argc;
   saved_argv = argv;
@@ -100,7 +87,6 @@ int main(int argc, char **argv) {
   char *variables[count_variables() + 2];
   set_runtime_variables(variables);
   keep_closed_stdout_unwritable();
-  read_self_if_uncached();
   bind_imports();
   pin_name_lookups();
   program_entry();

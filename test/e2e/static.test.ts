@@ -20,15 +20,6 @@ function httpsModel(host, script) {
   return { ...model, ca, tls, args };
 }
 
-test("a start from disk leaves the whole binary in the page cache", () => {
-  const copy = join(tempDir(), "agentd");
-  copyFileSync(AGENTD, copy);
-  expect(Bun.spawnSync(["sh", "-c", 'sync "$0" && dd if="$0" iflag=nocache count=0', copy]).success).toBe(true);
-  expect(Bun.spawnSync([copy, "--version"]).success).toBe(true);
-  const bytesFromDisk = Bun.spawnSync(["cksum", copy]).resourceUsage.ops.in * 512;
-  expect(bytesFromDisk).toBeLessThan(Bun.file(copy).size / 10);
-});
-
 test("the binary asks for no loader and no library", () => {
   const needsLoader = (path) =>
     readExecutable(readFileSync(path)).segments.some(
