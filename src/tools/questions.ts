@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { schemaProblems } from "../config/build/output-schema.ts";
+import { schemaProblems } from "../config/values/schema-problems.ts";
 import { failedCall, toolError, toolText } from "../model/message.ts";
 import type { Waiting } from "../runs/outcome.ts";
 import { ask, type Question } from "../runs/questions.ts";

@@ -1,7 +1,8 @@
 /** The kinds of value that a workflow's keys take. Each reads itself, and gives its JSON Schema for editors. */
-import { isExample, schemaProblems, unknownKeywords } from "../config/build/output-schema.ts";
+
 import { didYouMean, quote } from "../config/findings.ts";
 import { parseDuration } from "../config/values/duration.ts";
+import { isExample, schemaProblems, unknownKeywords } from "../config/values/schema-problems.ts";
 import { isJsonObject, type Json, type JsonObject, objectOf, withDoubles } from "../util/json.ts";
 import { standardSchema } from "../util/json-schema.ts";
 import type { Place } from "./problems.ts";

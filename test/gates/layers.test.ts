@@ -41,7 +41,7 @@ const LAYERS = {
     types: "model net process/command.ts runs telemetry",
   },
   tools: {
-    code: "config/build/output-schema.ts runs/questions.ts config/values/duration.ts triggers/event.ts triggers/signatures.ts triggers/view.ts triggers/webhook.ts model/input.ts model/message.ts model/media.ts net/dial-error.ts net/remote.ts runs/idempotency.ts runs/outcome.ts runs/state.ts runs/notes.ts runs/ownership.ts runs/schedules.ts triggers/cron.ts triggers/schedule-actions.ts triggers/slots.ts",
+    code: "config/values/schema-problems.ts runs/questions.ts config/values/duration.ts triggers/event.ts triggers/signatures.ts triggers/view.ts triggers/webhook.ts model/input.ts model/message.ts model/media.ts net/dial-error.ts net/remote.ts runs/idempotency.ts runs/outcome.ts runs/state.ts runs/notes.ts runs/ownership.ts runs/schedules.ts triggers/cron.ts triggers/schedule-actions.ts triggers/slots.ts",
     types: "config model net process runs telemetry",
   },
   agents: { code: "tools", types: "model config loop net process/command.ts runs" },
