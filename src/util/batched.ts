@@ -37,7 +37,12 @@ export function batched<Item, Result>(
           batch.map(({ item }) => item),
           bytes,
         );
-        for (const [at, { resolve }] of batch.entries()) resolve(results[at] as Result);
+        const tell = (): void => {
+          for (const [at, { resolve }] of batch.entries()) resolve(results[at] as Result);
+        };
+        // The next batch goes out first, so that the database works while these callers do.
+        if (waiting.length > 0) setImmediate(tell);
+        else tell();
       } catch (error) {
         for (const { reject } of [...batch, ...waiting.splice(0)]) reject(error);
       }
