@@ -22,6 +22,9 @@ export function treeMiB(pid: number, kind: "Pss" | "Rss" | "Anonymous"): number 
   return treeOf(pid).reduce((sum, each) => sum + field(`/proc/${each}/smaps_rollup`, kind), 0) / 1024;
 }
 
+/** Its highest RSS so far. The figure that a parent gets at the exit would begin at the parent's own. */
+export const peakMiB = (pid: number): number => field(`/proc/${pid}/status`, "VmHWM") / 1024;
+
 /** With that of the processes that it has reaped. The kernel counts it in hundredths of a second. */
 export function treeCpuMs(pid: number): number {
   const ticks = treeOf(pid).flatMap(

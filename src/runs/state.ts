@@ -109,8 +109,9 @@ export function callNames({ reply }: AgentState): string[] {
 }
 
 export function callAt(state: RunState, path: string, call: string): CallState {
-  state.calls[`${path} ${call}`] ??= {};
-  return state.calls[`${path} ${call}`] as CallState;
+  const key = `${path} ${call}`;
+  state.calls[key] ??= {};
+  return state.calls[key];
 }
 
 /** The time on the deadline's clock at `now`. It leaves out waits between attempts. */

@@ -6,7 +6,7 @@ const LONG = { store: "PostgreSQL", runs: CALLERS, toolCalls: 50, resultBytes: 2
 const title = `PostgreSQL: ${CALLERS} runs of 50 steps with 20 KB results`;
 
 export default [
-  { title, unit: "ms", maxRounds: 1, sample: (contender) => timeRuns(contender, LONG, overApi) },
+  { title, unit: "ms", maxRounds: 3, sample: (contender) => timeRuns(contender, LONG, overApi) },
   {
     title: `${title}, at their last model call, whole tree (PSS)`,
     unit: "MiB",

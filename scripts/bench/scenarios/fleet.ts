@@ -26,7 +26,7 @@ export default [
     ([surface, ask]): Scenario => ({
       title: `PostgreSQL: ${title} through ${surface}, ${CALLERS} at once`,
       unit: "ms",
-      maxRounds: 1,
+      maxRounds: 3,
       sample: (contender) => timeRuns(contender, { ...SHORT, store: "PostgreSQL" }, contender.ours ? ask : overApi),
     }),
   ),

@@ -3,6 +3,7 @@ import { estimateTokens } from "../../../src/util/text.ts";
 import { counted, FINAL_ANSWER, HOME, serveMocks, startCommand, timeCommand, timeJob } from "../measure.ts";
 import { ECHO } from "../mock-mcp.ts";
 import type { Answer } from "../mock-model.ts";
+import { peakMiB } from "../procfs.ts";
 import { type Contender, figuresOfOneRun, oursOnly, type Sample, type Scenario } from "../scenario.ts";
 import { post } from "../served.ts";
 import { timeWithCpu, untilListening } from "../service.ts";
@@ -62,7 +63,12 @@ async function timeFanOut(contender: Contender, step: Step): Promise<Sample | un
 /** A job on SQLite that does its items and waits for a signal, and then the command that resumes it. */
 async function measureSize({ binary }: Contender, count: number) {
   const flags = (await createStore("SQLite"))?.flags ?? [];
-  await using mocks = serveMocks({ tools: [ECHO], script: () => FINAL_ANSWER });
+  let [calls, peak] = [0, 0];
+  const call: typeof ECHO.call = (input) => {
+    if (++calls === count) peak = peakMiB(started.process.pid);
+    return ECHO.call(input);
+  };
+  await using mocks = serveMocks({ tools: [{ ...ECHO, call }], script: () => FINAL_ANSWER });
   const input = join(HOME, "items.json");
   await Bun.write(input, JSON.stringify({ items: itemsOf(count) }));
   const workflow = await writeWorkflow("tool", { wait: { signal: "go" }, timeout: "1h" });
@@ -74,7 +80,6 @@ async function measureSize({ binary }: Contender, count: number) {
     { argv: [binary, "run", "signal", "r", "go", ...flags] },
     { prints: `${count} items` },
   );
-  const peak = (started.process.resourceUsage()?.maxRSS ?? 0) / 2 ** 20;
   return { each: (ms * 1000) / count, peak, resume: resumed.value };
 }
 
