@@ -160,6 +160,8 @@ export function actingIn(use: Use, entries: readonly Entry[], findings: Findings
     if (layer !== "flag") return fits(name) && !isReplaced(entry, entries);
     if (fits(name) && (!needs || isSet(needs))) return true;
     if (fits(name)) findings.problems.push(`${where}: cannot act without --${needs}`);
+    // They act in a workflow's `finally`, for which `loadPortable` reads them.
+    else if (use === "run cancel" && OPTIONS[name].portable) return false;
     // One set of flags may describe the agent to every command, and a command that only reads the store runs none.
     else if (describesAgent(OPTIONS[name]))
       findings.warnings.push(`${where}: has no effect, as ${describeUse(use)} runs no agent`);

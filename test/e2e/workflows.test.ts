@@ -277,6 +277,17 @@ describe("with a store", () => {
     expect(code, stderr).toBe(0);
   });
 
+  test("a cancel's flags act in finally, with no warning", async () => {
+    const agentd = commandsOn();
+    const model = mockModel(["tidied"]);
+    const yaml = "{steps: [{wait: 1d}], finally: [{agent: Tidy}]}";
+    expect((await agentd.run(...workflow(yaml), ...model.args, "--run-id", "r")).code).toBe(8);
+    const { stderr } = await agentd.run("run", "cancel", "r", "--model", "other", "--log-content");
+    expect(model.requests.map(({ body }) => body.model)).toEqual(["other"]);
+    expect(stderr).toContain("tidied");
+    expect(stderr).not.toContain("config.warn");
+  });
+
   test("a retry makes only the failed call again, under a new key", async () => {
     const agentd = commandsOn();
     const flaky = (_args, { fixture }) => ({

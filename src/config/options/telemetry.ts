@@ -75,7 +75,12 @@ export const TELEMETRY = {
     ofProcess: true,
     help: "The least level that is logged",
   },
-  "log-content": { kind: boolean, default: "false", uses: RUNNERS, help: "Log prompts and tool content too" },
+  "log-content": {
+    kind: boolean,
+    default: "false",
+    uses: [...RUNNERS, "run cancel"],
+    help: "Log prompts and tool content too",
+  },
   "metrics-addr": {
     kind: address,
     alias: "health-addr",
