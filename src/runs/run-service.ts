@@ -11,7 +11,16 @@ import { readJournal } from "./journal-writer.ts";
 import { newRun, type Submission } from "./new-run.ts";
 import { isSettled, isTerminal, type Run, type RunStatus, SIGNAL_NAME, whyUnserved } from "./run.ts";
 import type { Runtime } from "./runtime.ts";
-import type { Enqueued, EnqueueOptions, Page, RunHead, RunQuery, SentSignal, Store } from "./store.ts";
+import {
+  type Enqueued,
+  type EnqueueOptions,
+  type Page,
+  pageOf,
+  type RunHead,
+  type RunQuery,
+  type SentSignal,
+  type Store,
+} from "./store.ts";
 import type { Worker } from "./worker.ts";
 
 const MAX_CANCELLED = 10_000;
@@ -119,9 +128,7 @@ export class RunService {
 
   async page(query: RunQuery): Promise<Page<Run>> {
     const items = await this.list(query);
-    const last = items.at(-1)?.id;
-    const hasMore = last && (await this.heads({ ...query, after: last, limit: 1 })).length > 0;
-    return { items, next: hasMore ? last : null };
+    return pageOf(items, items.at(-1)?.id, (after) => this.heads({ ...query, after, limit: 1 }));
   }
 
   /** Gives the function that says why a waiting run has nobody to take it, if that is so. */

@@ -21,6 +21,7 @@ export interface Sighting {
   readonly id: string;
 }
 
+/** Longer than a sender goes on trying, or lets someone send a delivery again. */
 export const SIGHTINGS_KEPT_MS = 31 * 24 * 3_600_000;
 
 export interface EnqueueOptions {
@@ -61,6 +62,15 @@ export interface Page<Item> {
   readonly items: Item[];
   /** The `after` of the next page, if there is one. */
   readonly next: string | null;
+}
+
+/** `last` is the place of the last item, and `following` finds what comes after a place. */
+export async function pageOf<Item>(
+  items: Item[],
+  last: string | undefined,
+  following: (after: string) => Promise<readonly unknown[]>,
+): Promise<Page<Item>> {
+  return { items, next: last !== undefined && (await following(last)).length > 0 ? last : null };
 }
 
 /** The `after` of a page of sessions: a time and an id, so that it still works once that session is deleted. */

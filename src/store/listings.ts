@@ -1,5 +1,5 @@
 import { APPROVAL_STATUSES, type RunRequest } from "../runs/run.ts";
-import { type ApprovalQuery, type Page, SESSION_PLACE, type SessionQuery, type Store } from "../runs/store.ts";
+import { type ApprovalQuery, pageOf, SESSION_PLACE, type SessionQuery, type Store } from "../runs/store.ts";
 import { parseJson } from "../util/json.ts";
 import type { BigInteger, Database } from "./database.ts";
 import { firstPage, merged, mergedOrdinals, orderOf, splitFilter, wholeFilter } from "./pages.ts";
@@ -40,15 +40,6 @@ const eachAgent = (name: Statement, table: Statement): Statement => sql`${name} 
   SELECT (SELECT min(agent) FROM ${table} WHERE agent > ${name}.agent) FROM ${name} WHERE ${name}.agent IS NOT NULL)`;
 
 export function createListings(db: Database) {
-  /** `last` is the place of the last item, and `rest` selects what follows a place. */
-  async function pageOf<Item>(
-    items: Item[],
-    last: string | undefined,
-    rest: (after: string) => Statement,
-  ): Promise<Page<Item>> {
-    return { items, next: last !== undefined && (await db.query(rest(last))).length > 0 ? last : null };
-  }
-
   return {
     async agentNames() {
       const rows = await db.query<{ agent: string | null }>(sql`WITH RECURSIVE
@@ -73,7 +64,7 @@ export function createListings(db: Database) {
       });
       const last = items.at(-1);
       return pageOf(items, last && `${last.createdAt}:${last.id}`, (after) =>
-        newestSessions(db, { ...query, after, limit: 1 }),
+        db.query(newestSessions(db, { ...query, after, limit: 1 })),
       );
     },
 
@@ -87,7 +78,7 @@ export function createListings(db: Database) {
         const wait = waitOf(row);
         return wait.kind === "approval" ? { ...wait, agent: fromText(row.agent) } : [];
       });
-      return pageOf(items, items.at(-1)?.id, (after) => firstApprovals(db, { ...query, after, limit: 1 }));
+      return pageOf(items, items.at(-1)?.id, (after) => db.query(firstApprovals(db, { ...query, after, limit: 1 })));
     },
   } satisfies Partial<Store>;
 }

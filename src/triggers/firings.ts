@@ -9,7 +9,6 @@ import { limiter, unlessAborted } from "../util/waiting.ts";
 import { enqueueFiring, type Firing } from "./event.ts";
 
 export const DAY_MS = 86_400_000;
-/** Longer than a sender goes on trying, or lets someone send a delivery again. */
 export const TIME_CHECK_MS = 30_000;
 const ROOM_CHECK_MS = 10;
 
