@@ -2,7 +2,7 @@ import { MAX_LISTED } from "../runs/approval-service.ts";
 import type { ListedApprovalView, ListedRunView, ListedSessionView } from "../runs/shapes.ts";
 import type { Page, RunQuery } from "../runs/store.ts";
 import { listedApprovalView, listedRunView, listedSessionView } from "../runs/views.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 import type { Cli } from "./context.ts";
 import { filterOf } from "./filter.ts";
 import { table } from "./table.ts";
@@ -32,7 +32,7 @@ async function gather<Item>(
 }
 
 const toSeconds = (time: string): string => time.replace(/\.\d+Z$/, "Z");
-const cell = (text: string | null | undefined): string => excerpt(text ?? "", CELL_BYTES);
+const cell = (text: string | null | undefined): string => shortened(text ?? "", CELL_BYTES);
 
 function runRow({ run_id, status, agent, created_at, usage: { cost_usd }, task }: ListedRunView): string[] {
   return [run_id, status, agent, toSeconds(created_at), cost_usd?.toFixed(4) ?? "", cell(task)];

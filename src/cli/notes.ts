@@ -1,6 +1,6 @@
 import { editNote, type Note, noteView } from "../runs/notes.ts";
 import { Fault } from "../util/fault.ts";
-import { excerpt, isoTime } from "../util/text.ts";
+import { isoTime, shortened } from "../util/text.ts";
 import type { Cli } from "./context.ts";
 import { filterOf } from "./filter.ts";
 import { printAll } from "./owned.ts";
@@ -24,7 +24,7 @@ async function namedNote(cli: Cli): Promise<Note> {
 }
 
 export function listNotes(cli: Cli): Promise<number> {
-  return printAll(cli, cli.store.notes, noteView, (note) => noteLines(note, excerpt(note.text, 200)));
+  return printAll(cli, cli.store.notes, noteView, (note) => noteLines(note, shortened(note.text, 200)));
 }
 
 export async function getNote(cli: Cli): Promise<number> {

@@ -1,7 +1,7 @@
 import { ROOT_AGENT } from "../runs/run.ts";
 import type { Event } from "../telemetry/event.ts";
 import { printable } from "../util/terminal.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 
 const GIST_BYTES = 100;
 
@@ -30,23 +30,25 @@ export class Transcript {
       case "model.call.failed":
         if (isRoot) this.#streamed = "";
         if (!this.streams || event.retry_in_ms === undefined) return "";
-        return this.#note(event, `the model failed, trying again: ${excerpt(event.detail, GIST_BYTES)}`);
+        return this.#note(event, `the model failed, trying again: ${shortened(event.detail, GIST_BYTES)}`);
       case "tool.call.started":
       case "approval.requested":
         if ("question" in event && event.question !== undefined) return "";
-        this.#arguments.set(`${event.agent_path} ${event.call}`, excerpt(JSON.stringify(event.content), GIST_BYTES));
+        this.#arguments.set(`${event.agent_path} ${event.call}`, shortened(JSON.stringify(event.content), GIST_BYTES));
         return "";
       case "tool.call.completed": {
         const key = `${event.agent_path} ${event.call}`;
-        const call = [excerpt(event.tool), this.#arguments.get(key)].filter(Boolean).join(" ");
+        const call = [shortened(event.tool), this.#arguments.get(key)].filter(Boolean).join(" ");
         this.#arguments.delete(key);
         return this.#note(
           event,
-          `${call} ${event.is_error ? "failed:" : "→"} ${excerpt(event.content.text, GIST_BYTES)}`,
+          `${call} ${event.is_error ? "failed:" : "→"} ${shortened(event.content.text, GIST_BYTES)}`,
         );
       }
       case "run.completed":
-        return event.status === "completed" ? "" : this.#note(event, `${event.status}: ${excerpt(event.detail ?? "")}`);
+        return event.status === "completed"
+          ? ""
+          : this.#note(event, `${event.status}: ${shortened(event.detail ?? "")}`);
       case "run.suspended":
         return this.#endLine();
       default:

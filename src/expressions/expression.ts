@@ -2,7 +2,7 @@
 import { isCelError, parse } from "@bufbuild/cel";
 import { messageOf } from "../util/fault.ts";
 import { type Json, type JsonObject, objectOf } from "../util/json.ts";
-import { excerpt } from "../util/text.ts";
+import { excerpt, shortened } from "../util/text.ts";
 import { environment } from "./functions.ts";
 import { childrenOf, type Node, toProgram } from "./program.ts";
 import { type Reference, referencesOf } from "./references.ts";
@@ -89,7 +89,8 @@ function parseSource(source: string): ReturnType<typeof parse> {
     if (typeof offset !== "number") throw new ExpressionError(messageOf(error));
     const rest = source.slice(offset);
     const hint = SYNTAX_HINTS.find(([pattern]) => pattern.test(rest))?.[1];
-    const where = rest === "" ? "the expression ends too soon" : `cannot read the expression from ${excerpt(rest, 30)}`;
+    const where =
+      rest === "" ? "the expression ends too soon" : `cannot read the expression from ${shortened(rest, 30)}`;
     throw new ExpressionError(`${where}; ${hint ?? "check its operators and brackets"}`, offset);
   }
 }

@@ -1,4 +1,4 @@
-import { BYTES_PER_TOKEN, cutToBytes, estimateTokens, excerpt } from "../util/text.ts";
+import { BYTES_PER_TOKEN, cutToBytes, estimateTokens, shortened } from "../util/text.ts";
 import { entryTokens, goalOf, withoutMedia, withoutState } from "./conversation.ts";
 import { notice, type ToolCall, type ToolMessage, type UserMessage } from "./message.ts";
 import type { Entry } from "./model.ts";
@@ -120,13 +120,13 @@ function digestLines(entry: Entry | Digest): readonly string[] {
   if ("lines" in entry) return entry.lines;
   if (entry.role === "user") {
     if (entry.kind === "memory") return [];
-    return [entry.kind === "input" ? "- An input was given." : `- ${entry.kind}: ${excerpt(entry.text, STUB_BYTES)}`];
+    return [entry.kind === "input" ? "- An input was given." : `- ${entry.kind}: ${shortened(entry.text, STUB_BYTES)}`];
   }
-  const said = entry.reply.text ? [`- You said: ${excerpt(entry.reply.text, STUB_BYTES)}`] : [];
+  const said = entry.reply.text ? [`- You said: ${shortened(entry.reply.text, STUB_BYTES)}`] : [];
   const called = entry.reply.calls.map((call, at) => {
     const { isError, resultId } = entry.results[at] ?? {};
     const outcome = `${isError ? "failed" : "ok"}${resultId ? `, id ${JSON.stringify(resultId)}` : ""}`;
-    return `- You called ${excerpt(call.name, 64)} ${excerpt(call.arguments, STUB_BYTES / 2)}: ${outcome}`;
+    return `- You called ${shortened(call.name, 64)} ${shortened(call.arguments, STUB_BYTES / 2)}: ${outcome}`;
   });
   return [...said, ...called];
 }
@@ -159,7 +159,7 @@ function shrink(entry: Entry, keepBytes: number): Entry {
 function shrinkCall(call: ToolCall, keepBytes: number): ToolCall {
   if (!isLong(call.arguments, keepBytes)) return call;
   // Half, since quoting the text again can double it.
-  const start = excerpt(call.arguments, Math.floor(keepBytes / 2));
+  const start = shortened(call.arguments, Math.floor(keepBytes / 2));
   return { ...call, arguments: JSON.stringify({ arguments_removed_to_save_space: start }) };
 }
 

@@ -1,5 +1,5 @@
 import { visible } from "../util/terminal.ts";
-import { excerpt, isoTime } from "../util/text.ts";
+import { isoTime, shortened } from "../util/text.ts";
 import type { Approval, Run, Session, Task } from "./run.ts";
 import type {
   ApprovalView,
@@ -69,7 +69,7 @@ export function sessionView({ id, agent, owner, createdAt }: Session): SessionVi
 
 function taskExcerpt({ prompt, instruction }: Task): string | null {
   const text = prompt ?? instruction;
-  return text === undefined ? null : excerpt(text.trimStart(), TASK_EXCERPT_BYTES);
+  return text === undefined ? null : shortened(text.trimStart(), TASK_EXCERPT_BYTES);
 }
 
 export function listedRunView(run: Run, unserved?: string): ListedRunView {

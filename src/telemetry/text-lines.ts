@@ -1,6 +1,6 @@
 import { totalTokens } from "../model/usage.ts";
 import type { Outcome } from "../runs/outcome.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 import type { RunEnding } from "./active-runs.ts";
 import type { Event, EventOf } from "./event.ts";
 
@@ -221,7 +221,7 @@ function serviceLine(event: Event): Line | undefined {
 /** The gist of an event's prompt or tool content, on one line. */
 export function contentLine(event: Event): Line | undefined {
   const gist = (label: string, text: string): Line | undefined =>
-    text === "" ? undefined : { text: `${label} ${excerpt(text)}`, tone: "faint" };
+    text === "" ? undefined : { text: `${label} ${shortened(text)}`, tone: "faint" };
   switch (event.event) {
     case "message.added":
       return gist(`${event.content.kind}:`, event.content.text);

@@ -4,12 +4,23 @@ export function cutToBytes(text: string, maxBytes: number): string {
   return text.slice(0, new TextEncoder().encodeInto(text.slice(0, maxBytes + 1), new Uint8Array(maxBytes)).read);
 }
 
-/** One short line of `text`, for messages that quote it. */
-export function excerpt(text: string, maxBytes = 300): string {
+/** The lookbehind has each word tried once, and not from each of its characters. */
+const LAST_WORD = /(?<![\w.+/=~-])[\w.+/=~-]+$/;
+
+function shortLine(text: string, maxBytes: number, trimCut: (line: string) => string): string {
   const start = cutToBytes(text, maxBytes);
-  const line = start.replace(/\s+/g, " ");
-  // Only a whole secret is masked later, so a word that the cut may have split is left out.
-  return start.length < text.length ? `${line.replace(/[\w.+/=~-]+$/, "").trimStart()}…` : line.trim();
+  const line = start.replace(/\s+/g, " ").trimStart();
+  return start.length < text.length ? `${trimCut(line)}…` : line.trimEnd();
+}
+
+/** One short line of `text`. Only a whole secret is masked later, so a word that the cut may have split is left out. */
+export function excerpt(text: string, maxBytes = 300): string {
+  return shortLine(text, maxBytes, (line) => line.replace(LAST_WORD, ""));
+}
+
+/** As `excerpt`, for text that is masked already. It keeps the start of a split word, such as a path or a URL. */
+export function shortened(text: string, maxBytes = 300): string {
+  return shortLine(text, maxBytes, (line) => line.trimEnd());
 }
 
 /** Undefined when the bytes are not text in that encoding, or no encoding has that label. */

@@ -3,7 +3,7 @@ import { asText } from "../expressions/values.ts";
 import { INTERRUPTED } from "../runs/outcome.ts";
 import type { StepError } from "../runs/step-entries.ts";
 import { isContainer, type Json } from "../util/json.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 import { errorValue, type Result, type Scope, type StepContext, valued, withName } from "./context.ts";
 import type { Block, StepOf } from "./steps.ts";
 import { evaluate } from "./template.ts";
@@ -27,7 +27,7 @@ export function branchPath(path: string, key: Json): string {
 function evaluateList(step: StepOf<"foreach">, scope: Scope): { readonly items: Json[]; readonly keys?: Json[] } {
   const items = evaluate(step.foreach, scope.lookup);
   if (!Array.isArray(items))
-    throw new ExpressionError(`foreach needs a list, and got ${excerpt(JSON.stringify(items), 60)}`);
+    throw new ExpressionError(`foreach needs a list, and got ${shortened(JSON.stringify(items), 60)}`);
   if (items.length > step.max)
     throw new ExpressionError(`the list has ${items.length} items; raise max from ${step.max}`);
   const { key: formula } = step;
@@ -38,10 +38,10 @@ function evaluateList(step: StepOf<"foreach">, scope: Scope): { readonly items: 
     const text = asText(key);
     if (key === null || isContainer(key) || text.length > MAX_KEY_LENGTH) {
       throw new ExpressionError(
-        `a key is a number or a text of up to ${MAX_KEY_LENGTH} characters, not ${excerpt(text, 60)}`,
+        `a key is a number or a text of up to ${MAX_KEY_LENGTH} characters, not ${shortened(text, 60)}`,
       );
     }
-    if (seen.has(text)) throw new ExpressionError(`two items have the key ${excerpt(text)}`);
+    if (seen.has(text)) throw new ExpressionError(`two items have the key ${shortened(text)}`);
     seen.add(text);
     return key;
   });

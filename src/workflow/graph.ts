@@ -1,5 +1,5 @@
 import { formatDuration } from "../config/values/duration.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 import type { Block, Step, Workflow } from "./steps.ts";
 import { outline, type Template } from "./template.ts";
 
@@ -15,7 +15,7 @@ const WORD_JOINER = "\u2060";
 
 /** Mermaid reads `#N;` as a character, so no text can end a label or add markup. */
 function escaped(text: string): string {
-  return excerpt(text, 60)
+  return shortened(text, 60)
     .replace(KEYWORD, `$&${WORD_JOINER}`)
     .replace(/[^\p{L}\p{N} .,_=?!()'…-]/gu, (mark) => `#${mark.codePointAt(0)};`);
 }

@@ -11,7 +11,7 @@ import { isNamed } from "../tools/policy.ts";
 import type { Tool, ToolContext } from "../tools/tool.ts";
 import { isFault, messageOf } from "../util/fault.ts";
 import { sha256 } from "../util/hash.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 import { limiter, withTimeLimit } from "../util/waiting.ts";
 import { isStepTool } from "./connected.ts";
 import type { AgentAnswer, AgentRequest, StepCall, ToolAnswer, ToolRequest } from "./host.ts";
@@ -177,7 +177,7 @@ function summaryOf({ result: { isError, links }, trust, isUnknown }: Answer, cal
     trust,
     isError,
     links,
-    text: excerpt(text, RESULT_EXCERPT_BYTES),
+    text: shortened(text, RESULT_EXCERPT_BYTES),
   } as const;
   return { is_error: isError, outcome_unknown: isUnknown, content };
 }

@@ -1,7 +1,7 @@
 import { compile, type Expression, ExpressionError } from "../expressions/expression.ts";
 import { asText } from "../expressions/values.ts";
 import { isContainer, isJsonObject, type Json, type JsonObject } from "../util/json.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 import type { Keys, Place } from "./problems.ts";
 import { bounded } from "./size.ts";
 
@@ -113,7 +113,7 @@ function quoting<T>(formula: Formula, lookup: Lookup, run: (variables: JsonObjec
     return run(Object.fromEntries(formula.references.map(({ name }) => [name, lookup(name)])));
   } catch (error) {
     if (!(error instanceof ExpressionError)) throw error;
-    throw new ExpressionError(`${error.message}, in ${excerpt(formula.source, 120)}`);
+    throw new ExpressionError(`${error.message}, in ${shortened(formula.source, 120)}`);
   }
 }
 

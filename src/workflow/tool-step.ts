@@ -2,7 +2,7 @@ import { ExpressionError } from "../expressions/expression.ts";
 import { asText } from "../expressions/values.ts";
 import { INTERRUPTED } from "../runs/outcome.ts";
 import { isJsonObject, type JsonObject, objectOf } from "../util/json.ts";
-import { excerpt } from "../util/text.ts";
+import { excerpt, shortened } from "../util/text.ts";
 import { failed, pauseBeforeRetry, type Result, type StepContext, valued, waitFor } from "./context.ts";
 import type { StepCall, ToolValue } from "./host.ts";
 import type { StepOf } from "./steps.ts";
@@ -25,7 +25,7 @@ type Call = { readonly args: JsonObject; readonly once?: string };
 
 function evaluateCall(step: StepOf<"tool">, lookup: Lookup): Call {
   const args = step.with ? fill(step.with, lookup) : {};
-  if (!isJsonObject(args)) throw new ExpressionError(`with gives ${excerpt(JSON.stringify(args), 60)}, not a map`);
+  if (!isJsonObject(args)) throw new ExpressionError(`with gives ${shortened(JSON.stringify(args), 60)}, not a map`);
   if (!step.once) return { args };
   const key = fill(step.once, lookup);
   const once = key === null ? "" : asText(key);
@@ -138,7 +138,7 @@ class ToolStep {
     const { host, path, record, tried } = this.context;
     const { since = 0, tries } = record;
     if (host.clock.now() > since + (this.step.timeout ?? host.approvalTimeoutMs)) {
-      return failed(path, `run ${runId} still holds the once key ${excerpt(this.call.once ?? "", 100)}`);
+      return failed(path, `run ${runId} still holds the once key ${shortened(this.call.once ?? "", 100)}`);
     }
     // From the step's start, so that every attempt reckons the same time.
     const expiresAt = since + 50 * (tries + 1) ** 2;

@@ -2,7 +2,7 @@ import { formatDuration } from "../config/values/duration.ts";
 import { asText } from "../expressions/values.ts";
 import { INTERRUPTED } from "../runs/outcome.ts";
 import { SIGNAL_NAME } from "../runs/run.ts";
-import { excerpt } from "../util/text.ts";
+import { shortened } from "../util/text.ts";
 import { failed, type Result, type StepContext, valued, waitFor } from "./context.ts";
 import type { StepOf } from "./steps.ts";
 import { fill } from "./template.ts";
@@ -15,7 +15,7 @@ export async function runWait({ wait, timeout = 0, schema }: StepOf<"wait">, con
     const timer = waitFor(context, { kind: "timer", expiresAt: since + wait });
     return timer.type === "waiting" ? timer : valued(null);
   }
-  if (!SIGNAL_NAME.test(signal)) return failed(path, `${excerpt(signal, 60)} cannot be a signal's name`);
+  if (!SIGNAL_NAME.test(signal)) return failed(path, `${shortened(signal, 60)} cannot be a signal's name`);
   const reply = waitFor(context, { kind: "signal", signal, expiresAt: since + timeout });
   if (reply.type === "waiting") return reply;
   if (reply.type !== "answered") return failed(path, `no signal ${signal} came within ${formatDuration(timeout)}`);

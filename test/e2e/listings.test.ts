@@ -106,3 +106,9 @@ test("a listing names a mistyped store and creates nothing, but needs no default
   await run(["migrate", ...store]);
   expect((await run(["run", "list", ...store])).code).toBe(0);
 });
+
+test("a task that is one long word is listed by its start", async () => {
+  const store = ["--store", join(tempDir(), "runs.db")];
+  await run(["run", `/srv/incoming/${"report-".repeat(50)}.csv`, ...mockModel(["ok"]).args, ...store]);
+  expect((await run(["run", "list", ...store])).stdout).toContain("/srv/incoming/report-report-");
+});

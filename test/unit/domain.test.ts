@@ -4,7 +4,7 @@ import { retryAfterMs } from "../../src/util/backoff.ts";
 import { canonicalJson } from "../../src/util/json.ts";
 import { lineSplitter } from "../../src/util/lines.ts";
 import { CONCEALED, Secrets } from "../../src/util/secrets.ts";
-import { cutToBytes, matchesGlob } from "../../src/util/text.ts";
+import { cutToBytes, excerpt, matchesGlob, shortened } from "../../src/util/text.ts";
 import { TokenBucket } from "../../src/util/token-bucket.ts";
 
 const holds = (...parts) => fc.assert(fc.property(...parts), { seed: 1, numRuns: 500 });
@@ -77,4 +77,10 @@ test("secrets are masked in keys, in values and inside JSON text, and only long 
   const data = { [long]: [JSON.stringify({ long }), short, 1] };
   expect(secrets.redact(data)).toEqual({ "[redacted]": ['{"long":"[redacted]"}', "[redacted]", 1] });
   expect(secrets.conceal(data, 12)).toEqual({ [CONCEALED]: [`{"long":"${CONCEALED}"}`, short, 1] });
+});
+
+test("an excerpt leaves out a split word, in linear time, and text that is masked keeps its start", () => {
+  expect([excerpt(" see\n/srv/reports", 10), shortened(" see\n/srv/reports", 10)]).toEqual(["see …", "see /srv/…"]);
+  const word = "a".repeat(1_000_000);
+  expect(excerpt(`${word} and more`, word.length + 3)).toBe(`${word} …`);
 });
