@@ -1,6 +1,7 @@
 /** Reads a workflow's file, and makes every check that needs no connection. */
 import { dirname, resolve } from "node:path";
 import { BadValue } from "../config/findings.ts";
+import { withPasteHint } from "../config/sources/document.ts";
 import { readTextFile } from "../config/sources/text-file.ts";
 import { BadYaml, parseYaml } from "../config/sources/yaml.ts";
 import { isJsonObject, type Json } from "../util/json.ts";
@@ -64,7 +65,7 @@ function explained({ at, problem }: BadYaml, text: string): string {
     const before = pattern.exec(line)?.[0];
     if (before) return `${at.line}:${before.length + 1}: ${hint}`;
   }
-  return `${at.line}:${at.col}: ${problem}`;
+  return `${at.line}:${at.col}: ${withPasteHint(problem, text)}`;
 }
 
 /** Gives the problems in place of the workflow, if there are any. Throws `BadValue` if the file cannot be read. */

@@ -156,3 +156,10 @@ test("any document is read and checked without a crash", () => {
   };
   fc.assert(fc.property(fc.array(value, { maxLength: 3 }), reads), { seed: 1, numRuns: 1000 });
 });
+
+test.each([
+  ["```yaml\nsteps: [{wait: 1s}]\n```\n", "remove the ``` lines"],
+  ["steps:\n  - id:\u00a0pause\n    wait: 1s\n", "no-break spaces"],
+])("a pasted file that is no YAML is told why: %j", (text, hint) => {
+  expect(load(text).join()).toContain(hint);
+});

@@ -19,12 +19,16 @@ const PASTE_HINTS: readonly (readonly [RegExp, string])[] = [
   [/[“”]/, "the file has curly quotes, which do not count as quotes"],
 ];
 
+export function withPasteHint(problem: string, text: string): string {
+  const [, hint] = PASTE_HINTS.find(([pattern]) => pattern.test(text)) ?? [];
+  return hint ? `${problem}; ${hint}` : problem;
+}
+
 function parseWithHint(parse: () => Json, text: string): Json {
   try {
     return parse();
   } catch (error) {
-    const [, hint] = PASTE_HINTS.find(([pattern]) => pattern.test(text)) ?? [];
-    throw hint && error instanceof BadValue ? new BadValue(`${error.message}; ${hint}`) : error;
+    throw error instanceof BadValue ? new BadValue(withPasteHint(error.message, text)) : error;
   }
 }
 
