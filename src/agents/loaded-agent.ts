@@ -38,7 +38,7 @@ function union<Item>(a: readonly Item[], b: readonly Item[]): Item[] {
 }
 
 /** Holds a run to both sets of budgets. Its timeouts stay those of `own`. */
-export function lowerOf(own: Limits, other: Limits): Limits {
+function lowerOf(own: Limits, other: Limits): Limits {
   const costs = [own, other].flatMap(({ maxCostUsd }) => maxCostUsd ?? []);
   return {
     ...own,

@@ -24,7 +24,7 @@ export interface ReplayEntry {
 }
 
 /** One line as written. */
-export type ReplayLine = Partial<Omit<ReplayEntry, "line" | "calls">> & {
+type ReplayLine = Partial<Omit<ReplayEntry, "line" | "calls">> & {
   readonly calls?: readonly { readonly id?: string; readonly name: string; readonly arguments?: string | JsonObject }[];
 };
 

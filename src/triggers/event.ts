@@ -13,7 +13,7 @@ export type Firing = Submission & Omit<EnqueueOptions, "claim">;
 export type Identified = Pick<LoadedAgent, "name" | "identity">;
 
 /** Something that happened, which may start a run. */
-export interface TriggerEvent {
+interface TriggerEvent {
   /** What the log calls it. */
   readonly label: string;
   /** Stands for the trigger, as a concurrency key and for `--recall`. */
