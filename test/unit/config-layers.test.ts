@@ -369,6 +369,26 @@ test("an agent's own server gets no credential from the top level's of that name
   expect(keys).toEqual(["Bearer shared", undefined]);
 });
 
+test.each([
+  ["adds a token to its own list's", { mcp_config: "top.json", mcp_servers: [{ name: "desk", token: "${DESK}" }] }],
+  ["writes out", { mcp_servers: [{ name: "desk", endpoint: "https://one.example/mcp", token: "${DESK}" }] }],
+])("nor does one in an agent's own list, from a server that the top level %s", async (_how, top) => {
+  const list = (url, headers) => JSON.stringify({ mcpServers: { desk: { url, headers } } });
+  const { args } = configFile(
+    { store: "runs.db", ...top, agents: { same: {}, other: { mcp_config: "own.json" } } },
+    { "top.json": list("https://one.example/mcp"), "own.json": list("https://two.example/mcp", { "x-key": "own" }) },
+  );
+  const config = await configOf(["serve", ...args, ...MODEL], { DESK: "shared" });
+  const reached = config.agents.map(({ servers: [{ transport }] }) => [
+    transport.url,
+    Object.keys(transport.credentials.headers),
+  ]);
+  expect(reached).toEqual([
+    ["https://one.example/mcp", ["authorization"]],
+    ["https://two.example/mcp", ["x-key"]],
+  ]);
+});
+
 test("a command that reads no config refuses the options that it would ignore", async () => {
   expect(await problemsOf(["init", "--model", "m"])).toBe("--model: cannot act, as agentd init takes no options");
   expect(await problemsOf(["workflow", "graph", "w.yaml", "--json"])).toContain("--json: cannot act");

@@ -104,6 +104,15 @@ async function readList(path: string, settings: Settings, cwd = process.cwd()) {
   return { servers, isComplete: problems.length === problemsBefore };
 }
 
+/** An imported list lies under the servers that are written out, but an agent's own lies over the top level's. */
+function weakestFirst(imported: readonly ServerEntry[], settings: Settings): ServerEntry[] {
+  const written = settings.get("mcp") ?? [];
+  if (!settings.given("mcp-config")?.inAgent) return [...imported, ...written];
+  const isShared = ({ site }: ServerEntry): boolean => site.inFile && !site.inAgent;
+  const own = imported.map((entry): ServerEntry => ({ ...entry, site: { ...entry.site, inAgent: true } }));
+  return [...written.filter(isShared), ...own, ...written.filter((entry) => !isShared(entry))];
+}
+
 /** `cwd` is set when commands are to start elsewhere than in this process's directory. */
 export async function buildServers(
   settings: Settings,
@@ -119,7 +128,7 @@ export async function buildServers(
     isComplete &&= list.isComplete;
   }
   const usable = (entry: ServerEntry): boolean => !entry.disabled && (isComplete || hasTarget(entry));
-  const listed = mergeByName([...imported, ...(settings.get("mcp") ?? [])]);
+  const listed = mergeByName(weakestFirst(imported, settings));
   const chosen = settings.get("servers");
   const serverEntries = listed.filter(({ name }) => chosen?.includes(name) ?? true);
   const peerEntries = mergeByName(settings.get("a2a-peer") ?? []);
