@@ -32,6 +32,7 @@ const WNOWAIT = 0x1000000;
 const SIGINFO_INTS = 32;
 const SI_PID_INDEX = 4;
 const MFD_CLOEXEC = 1;
+export const POLLIN = 1;
 const POLLOUT = 4;
 const TCIFLUSH = 0;
 
@@ -139,6 +140,11 @@ export function createMemoryFile(name: string): number {
 /** Also true when a write would fail at once, as on a broken pipe. */
 export function isWritableNow(fd: number): boolean {
   return libc.poll(new Int32Array([fd, POLLOUT]), 1, 0) > 0;
+}
+
+/** Blocks until there is something to read, the other end has closed, or the time is up. */
+export function waitUntilReadable(fd: number, timeoutMs: number): void {
+  libc.poll(new Int32Array([fd, POLLIN]), 1, timeoutMs);
 }
 
 /** Drops what was typed at a terminal and has not been read. */

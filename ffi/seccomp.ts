@@ -1,4 +1,4 @@
-import { checked, libc } from "./libc.ts";
+import { checked, libc, POLLIN } from "./libc.ts";
 import { ARCHITECTURE, type Architecture, addressOf, numberOf, type SystemCall, syscall } from "./syscall.ts";
 
 const ERRNO = 0x50000;
@@ -81,7 +81,6 @@ export function installFilter(rules: readonly Rule[]): number {
 const NOTIF_RECV = 0xc0502100;
 const NOTIF_SEND = 0xc0182101;
 const CONTINUE = 1;
-const POLLIN = 1;
 const FIRST_ARGUMENT_INDEX = 8;
 
 /** Blocks until process `untilPid` exits. `decide` gets a call's first argument, and gives an errno, or 0 to allow it. */

@@ -29,7 +29,7 @@ export async function runKeeper(args: string[]): Promise<void> {
   const { command } = order;
   const sandboxes = command.sandbox && (await import("./sandbox/keeping.ts"));
 
-  // Handlers run on a later turn of the event loop. By then the program has started, but a sandbox may have no group yet.
+  // Handlers run on a later turn of the event loop. A sandbox that is slow to start may have no group by then.
   const signalProgram = (signal: Signal): boolean =>
     signalGroup(program.pid, signal) || signalProcess(program.pid, signal);
   process.on("SIGCONT", () => isOrphaned(args) && signalProgram("SIGKILL"));

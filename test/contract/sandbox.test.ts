@@ -119,6 +119,19 @@ describe.each(MODES.filter(canPlay))("with %j", (kernel) => {
     expect(readdirSync(join(dir, "tmp"))).toEqual([".keep"]);
   });
 
+  test("a TERM that comes while the sandbox is being made reaches the program", async () => {
+    // Closing a port takes a rule for each other port, which draws the start out.
+    for (const memoryBytes of [undefined, 2 ** 30]) {
+      const dir = stage();
+      const options = { kernel, sandbox: { network: "all", memoryBytes }, offLimits: { ports: [1] } };
+      const { keeper, ended } = keep(dir, ["sleep", "10"], options);
+      while (!readFileSync(join(dir, "order"), "utf8").includes('"pid"') && keeper.exitCode === null)
+        await Bun.sleep(1);
+      keeper.kill("SIGTERM");
+      expect(await ended).toMatchObject({ signal: "SIGTERM" });
+    }
+  });
+
   test("too many processes, or too much memory between them, end the program", async () => {
     const many = shell("for i in 1 2 3 4 5 6 7 8; do sleep 600 & done; wait", { processes: 8 });
     const few = shell("for i in 1 2 3 4 5 6 7; do sleep 0.3 & done; wait", { processes: 8 });
@@ -190,6 +203,8 @@ describe.each(MODES.filter(canPlay))("with %j", (kernel) => {
     const threads = readdirSync(`/proc/${keeper.pid}/task`).map(Number);
     expect(threads.filter((id) => age(id) < age(child.pid))).toEqual([keeper.pid]);
     expect((await keep(stage(), ["true", ...words(11)], { kernel }).ended).output).toContain("take over 1 MiB");
+    const env = Object.fromEntries(Array.from({ length: 80_000 }, (_, index) => [`V${index}`, ""]));
+    expect((await keep(stage(), ["true"], { kernel, sandbox: { env } }).ended).output).toContain("too many arguments");
   });
 
   test("a program that cannot start says why", async () => {

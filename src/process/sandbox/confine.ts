@@ -44,7 +44,7 @@ export interface Plan {
   readonly kernel: Kernel;
   readonly keeper: number;
   readonly ruleset: Ruleset;
-  /** A pair of sockets, for `GRANTED`. */
+  /** A pair of sockets, for `GRANTED`. The child's end closes once the program has started. */
   readonly keeperEnd: number;
   readonly childEnd: number;
   /** Where a process that stays as the program's parent writes the signal that ended it, as PID 1 cannot die of one. */
@@ -113,7 +113,9 @@ function spawnProgram(plan: Plan): string {
   enforceRuleset(plan);
   return searchPath(plan.command, (path) => {
     const { pid, errno } = invocation.spawn(path);
-    return errno || exitAfter(pid, plan);
+    if (errno) return errno;
+    closeSync(plan.childEnd);
+    return exitAfter(pid, plan);
   });
 }
 
@@ -123,6 +125,7 @@ function execProgram(plan: Plan, hasOwnProc: boolean): string {
   const listener = needsSignalCheck(kernel) ? installFilter(signalRules(ownPid())) : undefined;
   const program = kernel.namespaces || listener !== undefined ? fork() : 0;
   if (program !== 0) {
+    closeSync(plan.childEnd);
     if (listener !== undefined) answerCalls(listener, program, (target) => checkSignal(target, keeper));
     exitAfter(program, plan);
   }

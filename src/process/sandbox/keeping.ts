@@ -1,13 +1,14 @@
-import { fstatSync, writeSync } from "node:fs";
+import { closeSync, fstatSync, writeSync } from "node:fs";
 import { fork, statusIfExited } from "../../../ffi/exec.ts";
 import { Ruleset } from "../../../ffi/landlock.ts";
-import { blockSignals, createMemoryFile, signalGroup, unblockSignals } from "../../../ffi/libc.ts";
+import { blockSignals, createMemoryFile, signalGroup, unblockSignals, waitUntilReadable } from "../../../ffi/libc.ts";
 import { forkAsInit, forkIntoCgroup } from "../../../ffi/namespaces.ts";
 import { socketPair } from "../../../ffi/sockets.ts";
 import { messageOf } from "../../util/fault.ts";
 import type { Sandbox } from "../command.ts";
 import { TRUST_PATHS } from "../environment.ts";
 import { type Ending, KEEPER_FD, type Order, readKeeperFile, type Started, writeKeeperFile } from "../keeper-file.ts";
+import { hasOneThread } from "../procfs.ts";
 import type { Reaper } from "../reaper.ts";
 import { GRANTED, type Plan, runConfined } from "./confine.ts";
 import { grantFiles } from "./files.ts";
@@ -19,6 +20,8 @@ import { descendantsOf, memoryOf } from "./usage.ts";
 const COUNT_INTERVAL_MS = 100;
 /** Reading much more would start the garbage collector's threads before the fork. */
 const MAX_ORDER_BYTES = 2 ** 20;
+/** A start that hangs must not keep the keeper from killing it. */
+const START_WAIT_MS = 1000;
 
 /** Calls `onExcess` with words such as "running over 512 processes". `helpers` are the sandbox's own processes. */
 function watchLimits({ processes, memoryBytes }: Sandbox, helpers: number, onExcess: (excess: string) => void): void {
@@ -79,14 +82,19 @@ export function startInSandbox({ command, confinement, cgroup }: Order, reaper: 
     statusFile: createMemoryFile("agentd-status"),
   };
 
+  // Many small values start the garbage collector too, and a child would inherit its locks without its threads.
+  if (!hasOneThread()) throw new Error("it has too many arguments, variables or paths");
   // The child must run none of the keeper's handlers.
   blockSignals();
   const inCgroup = cgroup === undefined ? undefined : forkIntoCgroup(cgroup, kernel.namespaces);
   const pid = inCgroup ?? (kernel.namespaces ? forkAsInit() : fork());
   if (pid === 0) return runConfined(plan, inCgroup === undefined ? cgroup : undefined);
-  unblockSignals();
   writeKeeperFile(KEEPER_FD, { type: "running", pid, tempDir });
   writeSync(keeperEnd, grant(plan, offLimits.files, closedPorts));
+  // A TERM that was passed on before the program exists would reach only its parent, and be lost.
+  closeSync(childEnd);
+  waitUntilReadable(keeperEnd, START_WAIT_MS);
+  unblockSignals();
 
   let description: string | undefined;
   watchLimits(sandbox, Number(kernel.namespaces || needsSignalCheck(kernel)), (excess) => {
