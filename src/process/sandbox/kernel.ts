@@ -11,13 +11,18 @@ let probed: Kernel | undefined;
 
 /** Tries each feature once, in a process of its own. Ubuntu, for one, grants a user namespace and refuses its use. */
 export function probeKernel(self = ownCommand()): Kernel {
-  probed ??= parseJson(probeInFork()) as Kernel | undefined;
+  probed ??= parseJson(probeInFork(PROBE_TIMEOUT_MS)) as Kernel | undefined;
   if (probed) return probed;
-  const { stdout, stderr, signalCode } = Bun.spawnSync([...self, PROBE_ROLE], { env: {}, timeout: PROBE_TIMEOUT_MS });
+  const { stdout, stderr, signalCode, exitedDueToTimeout } = Bun.spawnSync([...self, PROBE_ROLE], {
+    env: {},
+    timeout: PROBE_TIMEOUT_MS,
+    killSignal: "SIGKILL",
+  });
   // A seccomp profile may kill a process for a call that it does not list.
   probed = signalCode === "SIGSYS" ? NOTHING : (parseJson(stdout.toString()) as Kernel | undefined);
-  if (!probed) throw new Error(`cannot find out what this kernel can enforce: ${stderr.toString().trim()}`);
-  return probed;
+  if (probed) return probed;
+  const why = exitedDueToTimeout ? "the probe timed out" : stderr.toString().trim();
+  throw new Error(`cannot find out what this kernel can enforce: ${why}`);
 }
 
 /** Why this kernel cannot enforce such a sandbox, if it cannot. */

@@ -1,7 +1,7 @@
 import { closeSync, existsSync, readFileSync, writeSync } from "node:fs";
 import { exitNow, fork } from "../../../ffi/exec.ts";
 import { landlockVersion } from "../../../ffi/landlock.ts";
-import { reapBlocking } from "../../../ffi/libc.ts";
+import { reapBlocking, signalProcess, waitUntilReadable } from "../../../ffi/libc.ts";
 import { enterNamespaces, makeReadOnlyBut, unshareAsInit } from "../../../ffi/namespaces.ts";
 import { forbidNewPrivileges, installFilter } from "../../../ffi/seccomp.ts";
 import { raiseLoopback, socketPair } from "../../../ffi/sockets.ts";
@@ -45,13 +45,15 @@ export function runProbe(fd = STDOUT_FD): never {
   return exitNow(works(() => writeSync(fd, JSON.stringify(kernel))) ? 0 : 1);
 }
 
-/** What `runProbe` prints in a fork, which is quicker than a new runtime. Empty if it died, or a fork is not safe. */
-export function probeInFork(): string {
+/** What `runProbe` prints in a fork, which is quicker than a new runtime. Empty if it failed, or a fork is not safe. */
+export function probeInFork(timeoutMs: number): string {
   if (!hasOneThread()) return "";
   const [ours, theirs] = socketPair();
   const pid = fork();
   if (pid === 0) runProbe(theirs);
   closeSync(theirs);
+  waitUntilReadable(ours, timeoutMs);
+  signalProcess(pid, "SIGKILL");
   reapBlocking(pid);
   const printed = readFileSync(ours, "utf8");
   closeSync(ours);
