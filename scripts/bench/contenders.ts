@@ -8,6 +8,7 @@ const DBOS = join(import.meta.dir, "peers/dbos");
 const OPENCODE = join(import.meta.dir, "peers/opencode");
 export const SANDBOX_RUNTIME = join(import.meta.dir, "peers/sandbox-runtime");
 const BUILT = join(ROOT, "dist/bench");
+const INSTALLED = join(ROOT, "dist/bench-installed");
 const BUILDS = { bytecode: ["--bytecode"], aot: ["--aot", "--trim-locales=en"] };
 // DBOS loads these only for telemetry and its cloud, which are off.
 const DBOS_OPTIONAL = ["@opentelemetry/*", "winston", "winston-transport", "@dbos-inc/dbos-enterprise"];
@@ -20,9 +21,17 @@ interface Selection {
   agentd1?: string;
 }
 
-function bun(cwd: string, ...args: string[]): void {
-  const { success, stderr } = Bun.spawnSync([process.execPath, ...args], { cwd });
-  if (!success) throw new Error(`bun ${args.join(" ")} failed:\n${stderr}`);
+function run(cwd: string, ...argv: string[]): void {
+  const { success, stderr } = Bun.spawnSync(argv, { cwd });
+  if (!success) throw new Error(`${argv.join(" ")} failed:\n${stderr}`);
+}
+
+const bun = (cwd: string, ...args: string[]): void => run(cwd, process.execPath, ...args);
+
+/** The way a binary was written sets the size of its pages in the kernel's cache, which moves its start by a tenth. */
+function installAlike(binaries: string[]): void {
+  run(ROOT, "install", "-D", "-t", INSTALLED, ...binaries);
+  run(ROOT, "sync", "--file-system", INSTALLED);
 }
 
 function compile(peer: string, entry: string, name: string, flags: string[]): void {
@@ -36,7 +45,10 @@ function compile(peer: string, entry: string, name: string, flags: string[]): vo
 export function buildContenders({ peers, opencode }: Selection): void {
   bun(ROOT, "scripts/build-static.ts");
   if (opencode) bun(OPENCODE, "install", "--frozen-lockfile");
-  if (!peers) return;
+  installAlike([join(ROOT, "dist/agentd"), ...(peers ? buildPeers() : [])]);
+}
+
+function buildPeers(): string[] {
   for (const peer of [AI_SDK, DBOS, SANDBOX_RUNTIME]) bun(peer, "install", "--frozen-lockfile");
   for (const [build, flags] of Object.entries(BUILDS)) {
     compile(AI_SDK, "agent.ts", `ai-sdk-${build}`, flags);
@@ -46,12 +58,13 @@ export function buildContenders({ peers, opencode }: Selection): void {
     compile(DBOS, "fan-out.ts", `dbos-${build}-fan-out`, dbosFlags);
   }
   compile(AI_SDK, "empty.ts", "empty", BUILDS.aot);
+  return [...new Bun.Glob("*").scanSync({ cwd: BUILT, absolute: true })];
 }
 
 /** The product comes first. */
 export function listContenders({ peers, opencode, agentd1 }: Selection): Contender[] {
   return [
-    { ...agentd("agentd", join(ROOT, "dist/agentd")), ours: true },
+    { ...agentd("agentd", join(INSTALLED, "agentd")), ours: true },
     ...(peers ? [aiSdk("bytecode"), aiSdk("aot"), dbos("bytecode"), dbos("aot"), emptyProgram()] : []),
     ...(agentd1 ? [plainJobsOnly(agentd("agentd 1.x", agentd1))] : []),
     ...(opencode ? [plainJobsOnly(opencodeRun())] : []),
@@ -98,7 +111,7 @@ export function agentd(name: string, binary: string): Contender {
 }
 
 function aiSdk(build: keyof typeof BUILDS): Contender {
-  const binary = join(BUILT, `ai-sdk-${build}`);
+  const binary = join(INSTALLED, `ai-sdk-${build}`);
   return {
     name: `AI SDK, ${build}`,
     binary,
@@ -115,7 +128,7 @@ function aiSdk(build: keyof typeof BUILDS): Contender {
 
 /** DBOS Transact for TypeScript has no store but PostgreSQL. */
 function dbos(build: keyof typeof BUILDS): Contender {
-  const binary = join(BUILT, `dbos-${build}`);
+  const binary = join(INSTALLED, `dbos-${build}`);
   // Bun would hold all but 256 requests back.
   const env = { BUN_CONFIG_MAX_HTTP_REQUESTS: "65535" };
   return {
@@ -134,7 +147,7 @@ function dbos(build: keyof typeof BUILDS): Contender {
 
 /** The floor for start-up time. */
 function emptyProgram(): Contender {
-  const binary = join(BUILT, "empty");
+  const binary = join(INSTALLED, "empty");
   const argv = [binary];
   return { name: "empty Bun program", binary, ours: false, version: { argv }, badConfig: { argv, exitCode: 0 } };
 }
@@ -166,14 +179,14 @@ function opencodeRun(): Contender {
   const binary = join(OPENCODE, "node_modules/opencode-linux-x64/bin/opencode");
   const withConfig = (config: object) => ({ ...OPENCODE_OFFLINE, OPENCODE_CONFIG_CONTENT: JSON.stringify(config) });
   // A given title saves it a model call.
-  const run = [binary, "run", "--title", "bench"];
+  const argv = [binary, "run", "--title", "bench"];
   return {
     name: "opencode",
     binary,
     ours: false,
     maxRounds: 3,
     version: { argv: [binary, "--version"], env: OPENCODE_OFFLINE },
-    badConfig: { argv: [...run, "Do it."], env: withConfig({ model: 1 }), exitCode: 1 },
-    job: (target) => ({ argv: [...run, target.prompt], env: withConfig(opencodeConfig(target)) }),
+    badConfig: { argv: [...argv, "Do it."], env: withConfig({ model: 1 }), exitCode: 1 },
+    job: (target) => ({ argv: [...argv, target.prompt], env: withConfig(opencodeConfig(target)) }),
   };
 }
