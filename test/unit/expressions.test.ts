@@ -122,6 +122,10 @@ describe("compiling", () => {
   test.each([
     ["x = 1", 2, "compare with =="],
     ["x and x", 2, "write &&"],
+    ["x\u00a0> 1", 1, "no-break"],
+    ["x >\u00a01", expect.any(Number), "no-break"],
+    ["\u00a0x", 0, "no-break"],
+    ["x == \u201ca\u201d", expect.any(Number), "curly"],
     ["{{ x }}", 5, "bare"],
     ["x + y", 4, "unknown name y; use x"],
     ["1 + len(x)", 4, "unknown function len"],
