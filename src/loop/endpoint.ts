@@ -2,6 +2,7 @@ import type { RuntimeLimits } from "../config/tuning.ts";
 import type { Failure, Grant, Reply } from "../model/protocol.ts";
 import type { ModelEndpoint } from "../model/spec.ts";
 import type { Authorizer, Network } from "../net/client.ts";
+import { DialError } from "../net/dial-error.ts";
 import type { Route } from "../net/remote.ts";
 import type { AgentChannel, AgentLost } from "../process/processes.ts";
 import { Breaker } from "../util/breaker.ts";
@@ -52,7 +53,8 @@ export async function grantRequest(
     route = await authorize(authorizer?.signsBody ? sha256("") : undefined);
     process.send({ type: "grant", model: spec, route: authorizer?.signsBody ? "unsigned" : route, ...grantee.terms() });
   } catch (error) {
-    return { type: "failure", kind: "network", detail: `cannot get credentials: ${messageOf(error)}` };
+    const kind = error instanceof DialError && error.reason === "denied" ? "unauthorized" : "network";
+    return { type: "failure", kind, detail: `cannot get credentials: ${messageOf(error)}` };
   }
   for (;;) {
     const answer = await process.receive(grantee.onDelta);

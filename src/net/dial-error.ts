@@ -9,7 +9,9 @@ export type DialFailure =
   /** Stopped here before it was sent: by the egress guard, the plain HTTP rule or a bad header. */
   | "blocked"
   /** A credential could not be read or obtained. */
-  | "credentials";
+  | "credentials"
+  /** An issuer refused the client, so asking again would not help. */
+  | "denied";
 
 /** Its message names an origin at most, since a path, a query or userinfo can be a secret. */
 export class DialError extends Error {

@@ -32,7 +32,8 @@ export async function readObject(response: Response): Promise<JsonObject> {
 /** An issuer's words are masked before they are cut, since some quote the credential that they refuse. */
 export function issuerError(secrets: Secrets, issuer: string, status: number, ...details: unknown[]): DialError {
   const said = excerpt(secrets.redact(details.filter((detail) => typeof detail === "string").join(": ")));
-  return new DialError("credentials", `${issuer} gave no credential (HTTP ${status}${said && `, ${said}`})`);
+  const reason = status === 401 || status === 403 || details.includes("invalid_client") ? "denied" : "credentials";
+  return new DialError(reason, `${issuer} gave no credential (HTTP ${status}${said && `, ${said}`})`);
 }
 
 /** One `name=value` or `name="value"` of a challenge header. */

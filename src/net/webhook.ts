@@ -14,6 +14,7 @@ const DIAL_FAILURES: Readonly<Record<DialFailure, string>> = {
   too_large: "the answer was too large",
   blocked: "agentd refused to dial it: the URL or a header is not allowed",
   credentials: "a credential could not be obtained",
+  denied: "the issuer refused to give a credential",
 };
 
 export interface PostFailure {

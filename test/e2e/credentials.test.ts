@@ -191,3 +191,15 @@ describe.each([
     );
   });
 });
+
+test.each([
+  [401, "invalid_client", ["unauthorized"]],
+  [400, "invalid_client", ["unauthorized"]],
+  [503, "temporarily_unavailable", Array(5).fill("network")],
+])("a token endpoint that answers %d %s is asked again only if that may help", async (status, error, reasons) => {
+  const gateway = oauthGateway({ answer: () => Response.json({ error }, { status }) });
+  const oauth = { token_url: gateway.tokenUrl, client_id: "agent", client_secret_file: secretFile().file };
+  const { code, stderr } = await job("model", { gateway, keys: { oauth } });
+  expect(stderr.match(/(?<="reason":")(unauthorized|network)/g)).toEqual(reasons);
+  expect(code).toBe(4);
+});

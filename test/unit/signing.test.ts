@@ -155,7 +155,8 @@ describe("AAuth", () => {
     ["HTTP 403, denied", { answer: () => Response.json({ error: "denied" }, { status: 403 }) }],
   ])("an exchange fails with: %s", async (problem, options) => {
     const error = await failureOf(asAgent(await aauthGateway({ needs: "auth", ...options })).call());
-    expect(error).toMatchObject({ reason: "credentials", message: expect.stringContaining(problem) });
+    const reason = problem.includes("403") ? "denied" : "credentials";
+    expect(error).toMatchObject({ reason, message: expect.stringContaining(problem) });
   });
 
   test("a resource that is never satisfied gets a bounded number of attempts", async () => {
