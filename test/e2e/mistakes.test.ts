@@ -148,6 +148,18 @@ test("flags that a service would ignore are refused or warned of", async () => {
   expect((await configOf(api)).warnings.join()).toContain("give it to the workers");
 });
 
+test.each([
+  ["--max-cost", "1"],
+  ["--max-tokens", "1000"],
+  ["--max-calls", "mail.send=1"],
+  ["--daily-cost", "1"],
+  ["--monthly-cost", "1"],
+])("%s is refused for a run that is only queued, since no worker would keep to it", async (flag, value) => {
+  const { code, stderr } = await run(["run", "hi", "--store", "postgres://127.0.0.1:1/a", flag, value]);
+  expect(stderr).toContain(`${flag}: cannot act here; give it to the workers`);
+  expect(code).toBe(2);
+});
+
 test("help takes a command as its topic", async () => {
   expect(await printed(["help", "run", "get"])).toBe(await printed(["run", "get", "--help"]));
 });

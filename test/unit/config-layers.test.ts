@@ -120,7 +120,7 @@ describe("commands", () => {
   test.each([
     [["run", "get", "r", "--agent-name", "a"]],
     [["run", "events", "r", "--log-content"]],
-    [["run", "hi", ...fleet, "--max-cost", "1"]],
+    [["run", "hi", ...fleet, "--max-depth", "1"]],
     [["run", "hi", ...fleet, "--instruction", "Be brief."]],
     [["api", ...fleet, "--max-concurrent", "2"]],
     [["worker", "--role", "maintenance", "--deny-tool", "fs.*"]],

@@ -15,15 +15,19 @@ const OF_API: readonly OptionName[] = [
   "timezone",
 ];
 const OF_WORKERS: readonly OptionName[] = ["tree-token-budget", "max-concurrent", "outage-timeout", "record"];
+/** A run that went on without one of these could do harm, so a warning is not enough. */
+const CAPS: readonly OptionName[] = ["max-cost", "max-tokens", "max-calls", "daily-cost", "monthly-cost"];
 
 type Checked = Pick<Config, "use" | "needs" | "store" | "serve"> & { readonly agents: readonly AgentConfig[] };
 
 /** For a process that only queues or sweeps runs, where a model or a limit would otherwise seem to be in force. */
-function warnOfAgentFlags(settings: Settings, { use }: Checked): void {
+function checkAgentFlags(settings: Settings, { use }: Checked): void {
   const acting = use === "worker" ? [] : use === "api" ? [...RULES, ...OF_API] : RULES;
   for (const { name, layer } of settings.all) {
     if (layer === "flag" && (isOfAgent(OPTIONS[name]) || OF_WORKERS.includes(name)) && !acting.includes(name)) {
-      settings.warn(name, "has no effect here; give it to the workers, which run the agent");
+      const fix = "give it to the workers, which run the agent";
+      if (CAPS.includes(name)) settings.report(name, `cannot act here; ${fix}`);
+      else settings.warn(name, `has no effect here; ${fix}`);
     }
   }
 }
@@ -31,7 +35,7 @@ function warnOfAgentFlags(settings: Settings, { use }: Checked): void {
 /** Reports the flags that fit the command, but that the rest of the config leaves with nothing to act on. */
 export function checkUnusedFlags(settings: Settings, config: Checked, needsModel: boolean): void {
   const { use, needs, store, serve, agents } = config;
-  if (!needsModel && (needs.isService || use === "run")) warnOfAgentFlags(settings, config);
+  if (!needsModel && (needs.isService || use === "run")) checkAgentFlags(settings, config);
   const triggers = agents.flatMap((agent) => agent.triggers);
   const refuse = (name: OptionName, isUnused: boolean | undefined, why: string): void => {
     if (isUnused) settings.refuseFlag(name, `cannot act ${why}`);
