@@ -46,7 +46,7 @@ const LAYERS = {
   },
   agents: { code: "tools", types: "model config loop net process/command.ts runs" },
   loop: {
-    code: "model/message.ts model/usage.ts runs/apply.ts runs/journal-writer.ts runs/media-artifacts.ts runs/outcome.ts runs/repeats.ts runs/run.ts runs/state.ts tools runs/notes.ts runs/ownership.ts",
+    code: "model/message.ts model/usage.ts net/dial-error.ts runs/apply.ts runs/journal-writer.ts runs/media-artifacts.ts runs/outcome.ts runs/repeats.ts runs/run.ts runs/state.ts tools runs/notes.ts runs/ownership.ts",
     types: "agents config model net process runs",
   },
   runs: {
