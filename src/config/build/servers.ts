@@ -104,13 +104,18 @@ async function readList(path: string, settings: Settings, cwd = process.cwd()) {
   return { servers, isComplete: problems.length === problemsBefore };
 }
 
-/** An imported list lies under the servers that are written out, but an agent's own lies over the top level's. */
+/** Written servers override an imported list, except that an agent's own list overrides the top level's servers. */
 function weakestFirst(imported: readonly ServerEntry[], settings: Settings): ServerEntry[] {
   const written = settings.get("mcp") ?? [];
   if (!settings.given("mcp-config")?.inAgent) return [...imported, ...written];
   const isShared = ({ site }: ServerEntry): boolean => site.inFile && !site.inAgent;
   const own = imported.map((entry): ServerEntry => ({ ...entry, site: { ...entry.site, inAgent: true } }));
-  return [...written.filter(isShared), ...own, ...written.filter((entry) => !isShared(entry))];
+  const shared = written.filter(isShared);
+  // A name that the top level disables stays off, whichever list has it.
+  const disabled = shared
+    .filter((entry) => entry.disabled && !hasTarget(entry))
+    .map(({ name, site }): ServerEntry => ({ name, site, disabled: true }));
+  return [...shared, ...own, ...disabled, ...written.filter((entry) => !isShared(entry))];
 }
 
 /** `cwd` is set when commands are to start elsewhere than in this process's directory. */
