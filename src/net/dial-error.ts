@@ -10,7 +10,7 @@ export type DialFailure =
   | "blocked"
   /** A credential could not be read or obtained. */
   | "credentials"
-  /** An issuer refused the client, so asking again would not help. */
+  /** An issuer refused the client, so asking again at once would not help. */
   | "denied";
 
 /** Its message names an origin at most, since a path, a query or userinfo can be a secret. */

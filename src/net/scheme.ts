@@ -29,10 +29,21 @@ export async function readObject(response: Response): Promise<JsonObject> {
   return objectOf(parseJson(await response.text()));
 }
 
+/** OAuth sends its refusals with HTTP 400 (RFC 6749, section 5.2). */
+const OAUTH_REFUSAL = /^(invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type)$/;
+
 /** An issuer's words are masked before they are cut, since some quote the credential that they refuse. */
-export function issuerError(secrets: Secrets, issuer: string, status: number, ...details: unknown[]): DialError {
-  const said = excerpt(secrets.redact(details.filter((detail) => typeof detail === "string").join(": ")));
-  const reason = status === 401 || status === 403 || details.includes("invalid_client") ? "denied" : "credentials";
+export function issuerError(
+  secrets: Secrets,
+  issuer: string,
+  status: number,
+  code: unknown,
+  detail: unknown,
+): DialError {
+  const said = excerpt(secrets.redact([code, detail].filter((words) => typeof words === "string").join(": ")));
+  // A 403 with no error code comes from a gateway in front of the issuer, and may pass.
+  const isRefusal = typeof code === "string" && (status === 401 || status === 403 || OAUTH_REFUSAL.test(code));
+  const reason = isRefusal ? "denied" : "credentials";
   return new DialError(reason, `${issuer} gave no credential (HTTP ${status}${said && `, ${said}`})`);
 }
 

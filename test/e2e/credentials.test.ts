@@ -195,6 +195,8 @@ describe.each([
 test.each([
   [401, "invalid_client", ["unauthorized"]],
   [400, "invalid_client", ["unauthorized"]],
+  [400, "invalid_grant", ["unauthorized"]],
+  [403, undefined, Array(5).fill("network")],
   [503, "temporarily_unavailable", Array(5).fill("network")],
 ])("a token endpoint that answers %d %s is asked again only if that may help", async (status, error, reasons) => {
   const gateway = oauthGateway({ answer: () => Response.json({ error }, { status }) });
