@@ -39,7 +39,10 @@ const SYNTAX_HINTS: readonly (readonly [RegExp, string])[] = [
   [/^or\b/, "write || for or"],
   [/^\?[.?]/, "test for a field with has(a.b) ? a.b : other"],
   [/^\.?`/, 'write a["b-c"] for a field with an unusual name'],
-  [/^[^"']*[\u00a0\u2000-\u200b\u202f\u2060\u3000]/, "type a plain space in place of the no-break or invisible one"],
+  [
+    /^[^"']*[\u00a0\u2000-\u200f\u202f\u2060\u3000\ufeff]/,
+    "type a plain space in place of the no-break or invisible one",
+  ],
   [/^[^"']*[\u2018\u2019\u201c-\u201e]/, "type a straight quote in place of the curly one"],
   [/^["']/, "close the quote, or put an operator before it"],
 ];

@@ -125,6 +125,7 @@ describe("compiling", () => {
     ["x\u00a0> 1", 1, "no-break"],
     ["x >\u00a01", expect.any(Number), "no-break"],
     ["\u00a0x", 0, "no-break"],
+    ["\ufeffx", 0, "invisible"],
     ["x == \u201ca\u201d", expect.any(Number), "curly"],
     ["{{ x }}", 5, "bare"],
     ["x + y", 4, "unknown name y; use x"],
