@@ -151,6 +151,7 @@ test("flags that a service would ignore are refused or warned of", async () => {
 test.each([
   ["--max-cost", "1"],
   ["--max-tokens", "1000"],
+  ["--tree-token-budget", "1000"],
   ["--max-calls", "mail.send=1"],
   ["--daily-cost", "1"],
   ["--monthly-cost", "1"],

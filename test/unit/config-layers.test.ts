@@ -117,6 +117,12 @@ describe("commands", () => {
   });
 
   const fleet = ["--store", "postgres://db.example/a"];
+  test("a cap in a variable is warned of for a run that is only queued, and skipped by api", async () => {
+    const warningsOf = async (...argv) => (await configOf([...argv, ...fleet], { AGENTD_MAX_COST: "1" })).warnings;
+    expect(await warningsOf("run", "hi")).toEqual([expect.stringContaining("AGENTD_MAX_COST: has no effect here")]);
+    expect(await warningsOf("api")).toEqual([]);
+  });
+
   test.each([
     [["run", "get", "r", "--agent-name", "a"]],
     [["run", "events", "r", "--log-content"]],
@@ -386,6 +392,23 @@ test.each([
   expect(reached).toEqual([
     ["https://one.example/mcp", ["authorization"]],
     ["https://two.example/mcp", ["x-key"]],
+  ]);
+});
+
+test("a server that the top level disables stays off in an agent's own list, unless the agent enables it", async () => {
+  const own = { mcp_config: "own.json" };
+  const { args } = configFile(
+    {
+      store: "runs.db",
+      mcp_servers: [{ name: "desk", disabled: true, token: "${DESK}" }],
+      agents: { off: own, enabled: { ...own, mcp_servers: [{ name: "desk", disabled: false }] } },
+    },
+    { "own.json": JSON.stringify({ mcpServers: { desk: { url: "https://two.example/mcp" } } }) },
+  );
+  const { agents } = await configOf(["serve", ...args, ...MODEL], { DESK: "shared" });
+  expect(agents.map(({ servers }) => servers.map(({ transport }) => transport.credentials.headers))).toEqual([
+    [],
+    [{}],
   ]);
 });
 

@@ -15,8 +15,15 @@ const OF_API: readonly OptionName[] = [
   "timezone",
 ];
 const OF_WORKERS: readonly OptionName[] = ["tree-token-budget", "max-concurrent", "outage-timeout", "record"];
-/** A run that went on without one of these could do harm, so a warning is not enough. */
-const CAPS: readonly OptionName[] = ["max-cost", "max-tokens", "max-calls", "daily-cost", "monthly-cost"];
+/** A run would spend or call past one of these flags, so a warning is not enough. */
+const CAPS: readonly OptionName[] = [
+  "max-cost",
+  "max-tokens",
+  "tree-token-budget",
+  "max-calls",
+  "daily-cost",
+  "monthly-cost",
+];
 
 type Checked = Pick<Config, "use" | "needs" | "store" | "serve"> & { readonly agents: readonly AgentConfig[] };
 
@@ -24,11 +31,11 @@ type Checked = Pick<Config, "use" | "needs" | "store" | "serve"> & { readonly ag
 function checkAgentFlags(settings: Settings, { use }: Checked): void {
   const acting = use === "worker" ? [] : use === "api" ? [...RULES, ...OF_API] : RULES;
   for (const { name, layer } of settings.all) {
-    if (layer === "flag" && (isOfAgent(OPTIONS[name]) || OF_WORKERS.includes(name)) && !acting.includes(name)) {
-      const fix = "give it to the workers, which run the agent";
-      if (CAPS.includes(name)) settings.report(name, `cannot act here; ${fix}`);
-      else settings.warn(name, `has no effect here; ${fix}`);
-    }
+    if (acting.includes(name) || !(isOfAgent(OPTIONS[name]) || OF_WORKERS.includes(name))) continue;
+    const fix = "give it to the workers, which run the agent";
+    const isCap = CAPS.includes(name);
+    if (layer === "flag" && isCap) settings.report(name, `cannot act here; ${fix}`);
+    else if (layer === "flag" || (isCap && use === "run")) settings.warn(name, `has no effect here; ${fix}`);
   }
 }
 
